@@ -1,4 +1,4 @@
-# What requests/host.c intercepts.
+# What requests/fake_host.c intercepts.
 wrapped = '''
   malloc realloc pthread_create pthread_join pthread_setname_np setpriority work_queue_take
   batcher_delay
@@ -12,11 +12,11 @@ fuzz_targets = {
   'requests': {
     'sources': [
       'requests.c',
-      'requests/author.c',
+      'requests/checker.c',
       'requests/clients.c',
-      'requests/dummy.c',
-      'requests/host.c',
-      'requests/referee.c',
+      'requests/fake_engine.c',
+      'requests/fake_host.c',
+      'requests/generator.c',
     ],
     'dependencies': server,
     'link_args': '-Wl,--wrap=' + ',--wrap='.join(wrapped),

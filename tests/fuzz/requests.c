@@ -1,6 +1,6 @@
-/* Plays an input as the history of a real service: what its clients send, which of its threads goes
- * next, and what fails. Then checks that every request is answered, and everything given back.
- * The files in requests/ stand in for the world around it. */
+/* Plays an input as the history of a real core and server: what its clients send, which of its
+ * threads goes next, and what fails. Then checks that every request is answered, and everything
+ * given back. The files in requests/ stand in for the world around it. */
 #undef NDEBUG
 #include <assert.h>
 #include <string.h>
@@ -8,66 +8,66 @@
 #include "base/clock.h"
 #include "daemon/server/metrics.h"
 #include "tests/fuzz/requests/clients.h"
-#include "tests/fuzz/requests/dummy.h"
-#include "tests/fuzz/requests/host.h"
+#include "tests/fuzz/requests/fake_engine.h"
+#include "tests/fuzz/requests/fake_host.h"
 
 int LLVMFuzzerInitialize(void);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-#define FUEL 300000
+#define WORK_BUDGET 300000
 #define TIMEOUT (60 * SECOND)
 
-/* Making a service takes too long to do for each input, so each leaves it at rest for the next.
+/* Making a core takes too long to do for each input, so each leaves it at rest for the next.
  * There is one for each number of devices. */
-static struct core *services[MOST_DEVICES], *core;
-static struct dummy dummies[MOST_DEVICES], *dummy;
-static uint64_t batch_times[MOST_DEVICES];
+static struct core *cores[FAKE_DEVICES], *core;
+static struct fake_engine fakes[FAKE_DEVICES], *fake;
+static uint64_t batch_times[FAKE_DEVICES];
 static device_set about_to_hang;
 static bool is_poisoned;
 static struct access_policy policy;
-static struct loop_context desks[DESKS];
+static struct loop_context loops[LOOPS];
 static struct client clients[CLIENTS];
 static struct dice dice;
 static uint64_t now;
 
 /* ---- Threads ---- */
 
-static void attend(void)
+static void poll_loops(void)
 {
     for (struct client *client = clients; client < clients + CLIENTS; client++)
-        client_attend(client);
-    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+        client_poll(client);
+    for (struct loop_context *context = loops; context < loops + LOOPS; context++)
         loop_context_flush(context);
 }
 
 #define POOLS 3
-/* The desks, the pools, and each device's workers, probe and fitters. */
-#define THREADS (DESKS + POOLS + 3 * MOST_DEVICES)
+/* The loops, the pools, and each device's workers, probe and compile queue. */
+#define THREADS (LOOPS + POOLS + 3 * FAKE_DEVICES)
 
-/* Returns whether it had anything to do. */
+/* Returns whether the thread had anything to do. */
 static bool give_turn(unsigned thread, unsigned nth_job)
 {
     struct pool *pools[POOLS] = {core->builders, core->commit_thread, core->reaper};
-    if (thread >= DESKS + POOLS) {
-        unsigned nth = thread - DESKS - POOLS, device = nth / 3;
-        if (device >= dummy->engine.device_count)
+    if (thread >= LOOPS + POOLS) {
+        unsigned nth = thread - LOOPS - POOLS, device = nth / 3;
+        if (device >= fake->engine.device_count)
             return false;
         return nth % 3 == 0   ? host_run_batch(core, device)
                : nth % 3 == 1 ? host_run_job(core->monitor.healths[device].probe_thread, 0)
                               : host_run_job(core->compiler.pools[device], nth_job);
     }
-    if (thread >= DESKS)
-        return host_run_job(pools[thread - DESKS], nth_job);
-    bool has_mail = !list_empty(&desks[thread].mailbox.posted);
-    sessions_deliver(&desks[thread]);
-    return has_mail;
+    if (thread >= LOOPS)
+        return host_run_job(pools[thread - LOOPS], nth_job);
+    bool has_tasks = !list_empty(&loops[thread].mailbox.posted);
+    sessions_deliver(&loops[thread]);
+    return has_tasks;
 }
 
 static void take_turns(unsigned rounds)
 {
     for (bool was_busy = true; was_busy && rounds > 0; rounds--) {
         was_busy = false;
-        attend();
+        poll_loops();
         for (unsigned thread = 0; thread < THREADS; thread++)
             was_busy |= give_turn(thread, 0);
     }
@@ -96,19 +96,19 @@ static void reload(void)
     limits->max_client_work = pick_limit(1 << 30, 10);
 
     core_limit(core, limits);
-    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+    for (struct loop_context *context = loops; context < loops + LOOPS; context++)
         context->policy = policy;
     for (struct client *client = clients; client < clients + CLIENTS; client++)
-        client_review(client);
+        client_reauthorise(client);
 }
 
-/* As the warden does. */
+/* Examines the devices, as the watchdog does. */
 static void examine(void)
 {
     static const struct error outage = {ERROR_DEVICE, "the device has hung"};
     device_set hung;
     bool is_out = monitor_examine(&core->monitor, &hung) >= HEALTH_HUNG;
-    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+    for (struct loop_context *context = loops; context < loops + LOOPS; context++)
         context->outage = is_out ? &outage : NULL;
     for (struct client *client = clients; client < clients + CLIENTS; client++) {
         if (is_out && client->is_connected)
@@ -127,7 +127,7 @@ static void scrape(void)
     assert(fclose(out) == 0);
 }
 
-/* As if its stored file were damaged. */
+/* Refuses the name, as if its stored file were damaged. */
 static void refuse(const char *name)
 {
     struct error error;
@@ -149,7 +149,7 @@ static void load(struct client *client)
 static void act(struct client *client)
 {
     if (!client->is_connected)
-        client_dial(client, &desks[(client - clients) % DESKS], &dice);
+        client_connect(client, &loops[(client - clients) % LOOPS], &dice);
     unsigned choice = roll(&dice, 8);
     if (choice < 4)
         client_send(client, one_in(&dice, 6)   ? KNND__REQUEST__BODY_HISTOGRAM
@@ -162,22 +162,22 @@ static void act(struct client *client)
                                               : KNND__REQUEST__BODY_HELLO + roll(&dice, 12));
 }
 
-static void upset(unsigned device)
+static void break_device(unsigned device)
 {
     if (one_in(&dice, 4))
         about_to_hang |= device_bit(device);
     else
-        dummy->failures[device] = PICK(&dice, unsigned, 1, 1, 2, 3, 9, UINT_MAX);
+        fake->failures[device] = PICK(&dice, unsigned, 1, 1, 2, 3, 9, UINT_MAX);
 }
 
-static void make_trouble(struct client *client)
+static void inject_fault(struct client *client)
 {
     switch (roll(&dice, 14)) {
     case 0:
-        client_hang_up(client);
+        client_close(client);
         break;
     case 1:
-        client->is_deaf = !client->is_deaf;
+        client->is_stalled = !client->is_stalled;
         break;
     case 2:
         client->session.is_ending = true;
@@ -185,7 +185,7 @@ static void make_trouble(struct client *client)
     case 3:
     case 9:
     case 10:
-        upset(roll(&dice, MOST_DEVICES));
+        break_device(roll(&dice, FAKE_DEVICES));
         break;
     case 4:
         host_fail_allocation(roll(&dice, 16));
@@ -194,7 +194,7 @@ static void make_trouble(struct client *client)
         reload();
         break;
     case 6:
-        refuse(author_pick_name(&dice));
+        refuse(generator_pick_name(&dice));
         break;
     case 7:
         if (one_in(&dice, 16))
@@ -213,7 +213,7 @@ static void check_memory(void)
 {
     const struct reservation *taken = &core->catalogue.stats.budget.taken;
     for (unsigned device = 0; device < MAX_DEVICES; device++)
-        assert(taken->devices[device] <= dummy->engine.devices[device].total_memory);
+        assert(taken->devices[device] <= fake->engine.devices[device].total_memory);
 }
 
 static void step(void)
@@ -222,7 +222,7 @@ static void step(void)
     if (choice < 4) {
         act(&clients[roll(&dice, CLIENTS)]);
     } else if (choice == 4) {
-        make_trouble(&clients[roll(&dice, CLIENTS)]);
+        inject_fault(&clients[roll(&dice, CLIENTS)]);
     } else if (choice == 5) {
         unsigned thread = roll(&dice, THREADS);
         give_turn(thread, roll(&dice, 4));
@@ -230,7 +230,7 @@ static void step(void)
         take_turns(PICK(&dice, unsigned, 1, 1, 2, 9));
     }
     if (!one_in(&dice, 4))
-        attend();
+        poll_loops();
     check_memory();
 }
 
@@ -242,16 +242,16 @@ static void take_steps(unsigned steps)
 
 static void await_every_reply(void)
 {
-    for (bool is_deaf = true; is_deaf;) {
+    for (bool is_stalled = true; is_stalled;) {
         for (struct client *client = clients; client < clients + CLIENTS; client++)
-            client->is_deaf = false;
+            client->is_stalled = false;
         take_turns(UINT_MAX);
-        is_deaf = false; /* a batch's own steps may have changed that */
+        is_stalled = false; /* a batch's own steps may have changed that */
         for (struct client *client = clients; client < clients + CLIENTS; client++)
-            is_deaf |= client->is_deaf;
+            is_stalled |= client->is_stalled;
     }
     for (struct client *client = clients; client < clients + CLIENTS; client++)
-        assert(!client->is_connected || client->referee.open == 0);
+        assert(!client->is_connected || client->checker.open == 0);
 }
 
 /* No request may depend on the batch's return, be it an old one or a new one. */
@@ -270,7 +270,7 @@ static void poison(unsigned device)
     examine();
     EACH_DEVICE (each, engine_devices(core->engine))
         host_run_job(core->monitor.healths[each].probe_thread, 0);
-    dummy->failures[device] = 1;
+    fake->failures[device] = 1;
 }
 
 static void while_on_device(unsigned device)
@@ -281,7 +281,7 @@ static void while_on_device(unsigned device)
     }
     now += batch_times[device];
     if (one_in(&dice, 32))
-        upset(device);
+        break_device(device);
     take_steps(PICK(&dice, unsigned, 0, 0, 0, 1, 2, 5));
     if ((about_to_hang & device_bit(device)) != 0) {
         about_to_hang &= ~device_bit(device);
@@ -291,11 +291,12 @@ static void while_on_device(unsigned device)
 
 /* ---- Coming to rest ---- */
 
-static void add_claim(const struct index *index, void *total)
+static void add_reservation(const struct index *index, void *total)
 {
     assert(index->references == 1);
     for (unsigned device = 0; device < MAX_DEVICES; device++) {
-        assert(index->reservation.devices[device] == dummy_bytes(index->device_index, device));
+        assert(index->reservation.devices[device] ==
+               fake_engine_bytes(index->device_index, device));
         ((struct reservation *)total)->devices[device] += index->reservation.devices[device];
     }
     ((struct reservation *)total)->host += index->reservation.host;
@@ -304,20 +305,20 @@ static void add_claim(const struct index *index, void *total)
 /* With every connection closed, only those that a stopping server closed leave an owner behind. */
 static void check_owners(void)
 {
-    struct owner_id spared;
-    while (clients_take_spared(&spared))
-        catalogue_remove_owner(&core->catalogue, spared);
+    struct owner_id orphaned;
+    while (clients_take_orphaned(&orphaned))
+        catalogue_remove_owner(&core->catalogue, orphaned);
     assert(list_empty(&core->catalogue.owners) && core->catalogue.stats.temporaries == 0);
     take_turns(UINT_MAX);
 }
 
-static void check_ledger(void)
+static void check_budget(void)
 {
     struct reservation total = {0};
     struct catalogue_stats stats = catalogue_stats(&core->catalogue);
-    catalogue_each(&core->catalogue, NO_OWNER, add_claim, &total);
+    catalogue_each(&core->catalogue, NO_OWNER, add_reservation, &total);
     assert(memcmp(&total, &stats.budget.taken, sizeof total) == 0);
-    assert(stats.indexes == dummy->holdings && list_empty(&core->catalogue.committed));
+    assert(stats.indexes == fake->device_indexes && list_empty(&core->catalogue.committed));
 }
 
 static void check_counters(void)
@@ -332,7 +333,7 @@ static void check_counters(void)
     }
 
     uint64_t unaccounted = -clients_take_violations();
-    for (struct loop_context *context = desks; context < desks + DESKS; context++) {
+    for (struct loop_context *context = loops; context < loops + LOOPS; context++) {
         assert(context->mailbox.in_flight == 0 && list_empty(&context->searches.index_refs));
         assert(context->counters->open_requests == 0);
         unaccounted += context->counters->requests;
@@ -347,12 +348,12 @@ static void check_counters(void)
 /* A search that fails on every device must end before it wears them out. */
 static void check_retries(void)
 {
-    unsigned before = dummy->failed_batches;
+    unsigned before = fake->failed_batches;
     is_poisoned = true;
     client_send(&clients[0], KNND__REQUEST__BODY_QUERY);
     await_every_reply();
     is_poisoned = false;
-    assert(dummy->failed_batches - before <= 2 * dummy->engine.device_count);
+    assert(fake->failed_batches - before <= 2 * fake->engine.device_count);
 }
 
 static void finish(void)
@@ -365,19 +366,19 @@ static void finish(void)
         assert(session->cost == 0 && session->streamed == 0);
         assert(session->work == 0 && session->reserved_bytes == 0);
         assert(session->counted.queued == 0 && !session->is_dropping);
-        client_hang_up(client);
+        client_close(client);
     }
     take_turns(UINT_MAX);
     check_counters();
     check_owners();
-    check_ledger();
+    check_budget();
 
     catalogue_clear(&core->catalogue);
     take_turns(UINT_MAX);
     struct reservation left = catalogue_stats(&core->catalogue).budget.taken;
-    assert(memcmp(&left, &(struct reservation){0}, sizeof left) == 0 && dummy->holdings == 0);
+    assert(memcmp(&left, &(struct reservation){0}, sizeof left) == 0 && fake->device_indexes == 0);
     monitor_clear(&core->monitor);
-    for (struct loop_context *context = desks; context < desks + DESKS; context++)
+    for (struct loop_context *context = loops; context < loops + LOOPS; context++)
         loop_context_clear(context);
 }
 
@@ -388,7 +389,7 @@ static uint64_t read_clock(void)
     return now;
 }
 
-static void ignore_mail(struct mailbox *mailbox)
+static void ignore_wake(struct mailbox *mailbox)
 {
     (void)mailbox;
 }
@@ -403,24 +404,24 @@ static void add_token(const char *token, enum role role)
 int LLVMFuzzerInitialize(void)
 {
     const struct core_options options = {
-        .loops = DESKS, .health = {.timeout = TIMEOUT, .check_interval = 5 * SECOND}};
+        .loops = LOOPS, .health = {.timeout = TIMEOUT, .check_interval = 5 * SECOND}};
     policy.limits = (struct limits){.max_frame = 16 << 20, .slow_request = SECOND};
     add_token(QUERY_TOKEN, ROLE_QUERY);
     add_token(ADMIN_TOKEN, ROLE_ADMIN);
-    for (unsigned nth = 0; nth < MOST_DEVICES; nth++) {
-        dummy_init(&dummies[nth], nth + 1, while_on_device);
-        services[nth] = host_create_service(&dummies[nth].engine, read_clock, &options);
-        assert(services[nth] != NULL);
-        dummies[nth].monitor = &services[nth]->monitor;
-        monitor_clear(&services[nth]->monitor);
+    for (unsigned nth = 0; nth < FAKE_DEVICES; nth++) {
+        fake_engine_init(&fakes[nth], nth + 1, while_on_device);
+        cores[nth] = host_create_core(&fakes[nth].engine, read_clock, &options);
+        assert(cores[nth] != NULL);
+        fakes[nth].monitor = &cores[nth]->monitor;
+        monitor_clear(&cores[nth]->monitor);
     }
     return 0;
 }
 
-/* The small ones have room for no leaf, or for two or three. */
+/* The small devices have room for no leaf, or for two or three. */
 static void pick_device(unsigned device)
 {
-    struct device_caps *caps = &dummy->engine.devices[device];
+    struct device_caps *caps = &fake->engine.devices[device];
     *caps = (struct device_caps){.name = "a \"device\"", .width = 64};
     caps->gpu = one_in(&dice, 2);
     caps->has_f64 = !one_in(&dice, 16);
@@ -438,32 +439,32 @@ static void start(struct dice choices)
 {
     dice = choices;
     unsigned devices = PICK(&dice, unsigned, 1, 2, 2, 3);
-    core = services[devices - 1];
-    dummy = &dummies[devices - 1];
+    core = cores[devices - 1];
+    fake = &fakes[devices - 1];
     for (unsigned device = 0; device < devices; device++)
         pick_device(device);
-    dummy->engine.rotation =
+    fake->engine.rotation =
         PICK(&dice, enum tristate, TRISTATE_AUTO, TRISTATE_NEVER, TRISTATE_ALWAYS);
-    dummy->fuel = FUEL;
-    dummy->failed_batches = 0;
-    memset(dummy->failures, 0, sizeof dummy->failures);
+    fake->budget = WORK_BUDGET;
+    fake->failed_batches = 0;
+    memset(fake->failures, 0, sizeof fake->failures);
     about_to_hang = 0;
     now = SECOND;
 
     memset(core->thread_counters, 0,
-           (core_worker_count(core) + DESKS) * sizeof *core->thread_counters);
+           (core_worker_count(core) + LOOPS) * sizeof *core->thread_counters);
     assert(monitor_init(&core->monitor, core->engine, read_clock, &core->options.health));
     catalogue_init(&core->catalogue, &core->monitor, core->reaper);
     batcher_init(&core->queue.batcher, &core->monitor, !one_in(&dice, 8));
-    for (unsigned nth = 0; nth < DESKS; nth++)
-        loop_context_init(&desks[nth], core, nth, &policy, ignore_mail);
+    for (unsigned nth = 0; nth < LOOPS; nth++)
+        loop_context_init(&loops[nth], core, nth, &policy, ignore_wake);
     reload();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     start((struct dice){bytes, size});
-    client_dial(&clients[0], &desks[0], &dice);
+    client_connect(&clients[0], &loops[0], &dice);
     load(&clients[0]);
     while (dice.left > 0)
         step();

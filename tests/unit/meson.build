@@ -7,13 +7,12 @@ units = {
   'index': engine,
   'chunk': engine,
   'planning': engine,
-  'placement': core,
-  'room': core,
+  'planner': core,
+  'reserve': core,
   'joint_plan': core,
-  'dispatch': core,
+  'load_balancing': core,
   'batcher': core,
-  'health': core,
-  'fleet': core,
+  'device_monitor': core,
   'decimal': formats,
 }
 foreach name, needs : units

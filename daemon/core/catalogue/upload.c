@@ -1,6 +1,6 @@
-/* An upload collects rows on its loop. Once committed, it makes two trips. On the first, a builder
+/* An upload collects rows on its loop. Once committed, it takes two steps. In the first, a builder
  * makes the index and a draft of its file; until that is over, destroying the upload changes
- * nothing. On the second, which cannot be cancelled, the commit thread puts both in place. */
+ * nothing. In the second, which cannot be cancelled, the commit thread puts both in place. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * or clock: see work_queue.h.
  *
  * Clients take turns, and work too large for a batch goes in slices. Small work goes ahead of bulk,
- * and starts a spell of low latency, in which bulk batches are short and few. Bulk that could have
+ * and starts a period of low latency, in which bulk batches are short and few. Bulk that could have
  * gone, and was passed over, goes next. Whatever is next waits for the device that choose_device()
  * picks, and meanwhile the work behind it may go to others. Only streaming waits for a batch to
  * fill.

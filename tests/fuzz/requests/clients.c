@@ -8,11 +8,11 @@
 #include "daemon/server/protobuf/front.h"
 
 /* More than an input has steps. */
-#define MOST_SPARED 4096
+#define MAX_SPARED 4096
 
 static uint64_t violations;
-static struct owner_id spared[MOST_SPARED];
-static size_t spared_count;
+static struct owner_id orphaned[MAX_SPARED];
+static size_t orphan_count;
 
 static void take_frame(struct peer *peer, struct frame *frame)
 {
@@ -20,31 +20,31 @@ static void take_frame(struct peer *peer, struct frame *frame)
     assert(client->is_connected);
     client->is_broken |= frame == NULL;
     if (!client->is_broken) {
-        referee_reply(&client->referee, frame);
+        checker_reply(&client->checker, frame);
         client->unsent += frame->size;
     }
     free(frame);
 }
 
-void client_hang_up(struct client *client)
+void client_close(struct client *client)
 {
     if (!client->is_connected)
         return;
     client->is_connected = false;
     if (client->session.is_ending && owner_is_set(client->session.kept)) {
-        assert(spared_count < MOST_SPARED);
-        spared[spared_count++] = client->session.kept;
+        assert(orphan_count < MAX_SPARED);
+        orphaned[orphan_count++] = client->session.kept;
     }
     session_close(&client->session);
     client->unsent = 0;
     session_account(&client->session);
-    referee_clear(&client->referee);
+    checker_clear(&client->checker);
 }
 
 static void dismiss(struct client *client, const struct error *error)
 {
     session_dismiss(&client->session, error);
-    client_hang_up(client);
+    client_close(client);
 }
 
 /* No reply to a query says how large its index is. */
@@ -69,19 +69,19 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
     if (!client->is_connected || client->is_broken || session_is_saturated(session))
         return;
     struct error error;
-    ProtobufCBinaryData message = author_write(&client->author, which);
-    bool is_lawful = referee_request(&client->referee, message.data, message.len);
-    if (is_lawful)
-        note_points(client->referee.latest, client->author.catalogue);
-    bool is_sound = protobuf_receive(session, message.data, message.len, &error);
+    ProtobufCBinaryData message = generator_write(&client->generator, which);
+    bool is_valid = checker_request(&client->checker, message.data, message.len);
+    if (is_valid)
+        note_points(client->checker.latest, client->generator.catalogue);
+    bool was_accepted = protobuf_receive(session, message.data, message.len, &error);
     free(message.data);
-    if (is_sound) {
-        assert(is_lawful);
+    if (was_accepted) {
+        assert(is_valid);
         return;
     }
     bool was_read = !session->context->arena.out_of_memory;
-    if (was_read && is_lawful) {
-        assert(client->referee.latest->request->body_case == KNND__REQUEST__BODY_HELLO);
+    if (was_read && is_valid) {
+        assert(client->checker.latest->request->body_case == KNND__REQUEST__BODY_HELLO);
         assert(error.code == ERROR_DENIED || error.code == ERROR_UNSUPPORTED);
     } else {
         assert(error.code == (was_read ? ERROR_PROTOCOL : ERROR_NO_MEMORY));
@@ -97,22 +97,22 @@ uint64_t clients_take_violations(void)
     return count;
 }
 
-bool clients_take_spared(struct owner_id *owner)
+bool clients_take_orphaned(struct owner_id *owner)
 {
-    if (spared_count == 0)
+    if (orphan_count == 0)
         return false;
-    *owner = spared[--spared_count];
+    *owner = orphaned[--orphan_count];
     return true;
 }
 
-void client_dial(struct client *client, struct loop_context *context, struct dice *dice)
+void client_connect(struct client *client, struct loop_context *context, struct dice *dice)
 {
     *client = (struct client){
         .peer = {take_frame, &client->unsent, "a client"},
-        .referee.anonymous = &context->policy.keyring.anonymous,
-        .author = {.dice = dice,
-                   .catalogue = &context->core->catalogue,
-                   .referee = &client->referee},
+        .checker.anonymous = &context->policy.keyring.anonymous,
+        .generator = {.dice = dice,
+                      .catalogue = &context->core->catalogue,
+                      .checker = &client->checker},
         .is_connected = true,
     };
     struct error error;
@@ -125,17 +125,17 @@ void client_dial(struct client *client, struct loop_context *context, struct dic
         client_send(client, KNND__REQUEST__BODY_KEEP_ALIVE);
 }
 
-void client_attend(struct client *client)
+void client_poll(struct client *client)
 {
     if (client->is_broken)
-        client_hang_up(client);
-    if (!client->is_deaf)
+        client_close(client);
+    if (!client->is_stalled)
         client->unsent = 0;
     if (client->is_connected)
         session_advance(&client->session, client->session.context->core->now());
 }
 
-void client_review(struct client *client)
+void client_reauthorise(struct client *client)
 {
     struct error error;
     if (client->is_connected && client->session.role != ROLE_NONE &&

@@ -1,5 +1,5 @@
 #undef NDEBUG
-#include "tests/fuzz/requests/dummy.h"
+#include "tests/fuzz/requests/fake_engine.h"
 
 #include <assert.h>
 #include <math.h>
@@ -10,15 +10,15 @@
 #include "daemon/index/histogram.h"
 #include "daemon/index/kdtree/chunk.h"
 
-/* Small, so that searches often go in slices. */
+/* The capacity is small, so that searches often go in slices. */
 static const struct batch_size capacity = {
     .groups = 3, .queries = 200, .results = MAX_K + 1000, .query_bytes = 16 << 10};
 
-/* In fuel, of which a result takes 1. */
+/* What a batch takes of the budget, of which a result takes 1. */
 #define BATCH_COST 2000
 
 struct device_index {
-    struct dummy *dummy;
+    struct fake_engine *fake;
     const struct tree *tree; /* or else a corpus */
     const struct corpus *corpus;
     struct placement placement;
@@ -26,21 +26,21 @@ struct device_index {
     uint32_t count, ids[]; /* of its points, ascending */
 };
 
-static struct dummy *dummy_of(struct engine *engine)
+static struct fake_engine *fake_of(struct engine *engine)
 {
-    return (struct dummy *)engine;
+    return (struct fake_engine *)engine;
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
     assert(device < engine->device_count);
-    if (dummy_of(engine)->failures[device] == 0)
+    if (fake_of(engine)->failures[device] == 0)
         return true;
-    dummy_of(engine)->failures[device]--;
+    fake_of(engine)->failures[device]--;
     return FAIL(error, ERROR_DEVICE, "the device failed");
 }
 
-/* ---- Holdings ---- */
+/* ---- Indexes ---- */
 
 /* Mostly by leaves, so that the same few sizes of device cut up an index of any kind. */
 static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
@@ -49,14 +49,14 @@ static uint64_t footprint(struct engine *engine, unsigned device, const struct t
            (uint64_t)shape->tiles * (engine->devices[device].gpu ? 16 : 8);
 }
 
-/* Of the whole tree, or else of a berth. */
+/* The shape of the whole tree, or else of a cache entry. */
 static struct tree_shape shape_held(const struct tree *tree, const struct placement *placement)
 {
     return placement->chunks > 0 ? chunk_shape(&tree->shape, placement->chunk_leaves, 0)
                                  : tree->shape;
 }
 
-uint64_t dummy_bytes(const struct device_index *device_index, unsigned device)
+uint64_t fake_engine_bytes(const struct device_index *device_index, unsigned device)
 {
     const struct placement *placement = &device_index->placement;
     if ((placement->devices & device_bit(device)) == 0)
@@ -64,7 +64,7 @@ uint64_t dummy_bytes(const struct device_index *device_index, unsigned device)
     if (device_index->corpus != NULL)
         return device_index->corpus->shape.size;
     const struct tree_shape shape = shape_held(device_index->tree, placement);
-    uint64_t each = footprint(&device_index->dummy->engine, device, &shape);
+    uint64_t each = footprint(&device_index->fake->engine, device, &shape);
     return placement->chunks == 0
                ? each
                : each * placement->cache_entries[device] +
@@ -80,8 +80,8 @@ static bool prepare(struct engine *engine, unsigned device, const struct tree_sh
     return probe(engine, device, error);
 }
 
-static bool hold(struct engine *engine, unsigned device, const struct dataset *data,
-                 const struct placement *placement, struct error *error)
+static bool upload_to(struct engine *engine, unsigned device, const struct dataset *data,
+                      const struct placement *placement, struct error *error)
 {
     if (data->kind == &inverted_kind) {
         assert(placement->chunks == 0);
@@ -102,7 +102,7 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
 {
     assert((placement->devices & ~placement->standby) != 0);
     EACH_DEVICE (device, placement->devices) {
-        if (!hold(engine, device, data, placement, error)) {
+        if (!upload_to(engine, device, data, placement, error)) {
             *failed_device = device;
             return NULL;
         }
@@ -112,14 +112,14 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
         calloc(1, sizeof *device_index + shape.rows * sizeof(uint32_t));
     assert(device_index != NULL);
     *device_index =
-        (struct device_index){dummy_of(engine), data->tree, data->corpus, .placement = *placement};
+        (struct device_index){fake_of(engine), data->tree, data->corpus, .placement = *placement};
     device_index->compiled[default_op(data)->id] = placement->devices;
     for (uint32_t row = 0; row < shape.rows; row++) {
         if (shape.kind == &inverted_kind || tree_has_row(data->tree, row))
             device_index->ids[device_index->count++] = row;
     }
     assert(device_index->count == dataset_shape_points(&shape));
-    device_index->dummy->holdings++;
+    device_index->fake->device_indexes++;
     return device_index;
 }
 
@@ -128,7 +128,7 @@ static void release(struct device_index *device_index)
     /* Its data must still be there. */
     assert(device_index->count == (device_index->tree ? device_index->tree->shape.points
                                                       : device_index->corpus->shape.rows));
-    device_index->dummy->holdings--;
+    device_index->fake->device_indexes--;
     free(device_index);
 }
 
@@ -213,23 +213,23 @@ static void answer(struct batch *batch, const struct device_index *device_index,
     }
 }
 
-static void answer_charts(struct batch *batch, const struct tree_shape *shape)
+static void answer_histograms(struct batch *batch, const struct tree_shape *shape)
 {
     const char *next = batch->queries;
-    for (const struct query_group *ask = batch->groups; ask < batch->groups + batch->used.groups;
-         ask++) {
-        const struct histogram_query *chart = (const void *)next;
-        uint32_t result = ask->first_result;
-        for (uint32_t i = 0; i < chart->bin_specs; i++) {
-            const struct bin_spec *bin_spec = &histogram_bin_specs(chart)[i];
+    for (const struct query_group *group = batch->groups;
+         group < batch->groups + batch->used.groups; group++) {
+        const struct histogram_query *query = (const void *)next;
+        uint32_t result = group->first_result;
+        for (uint32_t i = 0; i < query->bin_specs; i++) {
+            const struct bin_spec *bin_spec = &histogram_bin_specs(query)[i];
             assert(bin_spec->column < shape->dimensions && bin_spec->results > SPARE_RESULTS);
             for (uint32_t place = 0; place < bin_spec->results; place++, result++) {
                 assert(place == 0 || batch->edges[result - 1] <= batch->edges[result]);
-                batch->totals[result] = dummy_total(bin_spec->column, place);
+                batch->totals[result] = fake_engine_total(bin_spec->column, place);
             }
         }
-        assert(result == ask->first_result + ask->k);
-        next += histogram_query_size(chart);
+        assert(result == group->first_result + group->k);
+        next += histogram_query_size(query);
     }
     assert(next == (char *)batch->queries + batch->used.query_bytes);
 }
@@ -275,7 +275,7 @@ static void check_devices(const struct batch_run *run, const struct op *op)
 {
     const struct device_index *device_index = run->device_index;
     device_set active = run->active, standby = device_index->placement.standby;
-    device_set alive = device_index->dummy->monitor->alive;
+    device_set alive = device_index->fake->monitor->alive;
     assert((active & device_bit(run->device)) != 0);
     assert((active & ~(device_index->placement.devices & device_index->compiled[op->id])) == 0);
     assert((active & standby) == 0 || (active & ~standby) == 0);
@@ -286,25 +286,25 @@ static struct batch *batch_for(struct engine *engine, unsigned device, unsigned 
                                const struct device_index *device_index)
 {
     assert((device_index->placement.devices & device_bit(device)) != 0 && slot < ENGINE_SLOTS);
-    return dummy_of(engine)->batches[device][slot];
+    return fake_of(engine)->batches[device][slot];
 }
 
 /* Takes the batch to each device that has a part in it. */
-static bool travel(struct dummy *dummy, struct batch_run *run, struct error *error)
+static bool visit_devices(struct fake_engine *fake, struct batch_run *run, struct error *error)
 {
     const struct placement *placement = &run->device_index->placement;
     EACH_DEVICE (device, placement->chunks > 0 ? run->active : device_bit(run->device)) {
         run->current = device;
-        dummy->meanwhile(device);
-        dummy->failures[device] += dummy->fuel < 0 && dummy->failures[device] == 0;
-        if (!probe(&dummy->engine, device, error)) {
+        fake->on_batch(device);
+        fake->failures[device] += fake->budget < 0 && fake->failures[device] == 0;
+        if (!probe(&fake->engine, device, error)) {
             device_set others =
-                placement->devices & monitor_healthy(dummy->monitor) & ~device_bit(device);
-            if (++dummy->failed_batches < 2 * dummy->engine.device_count && others != 0)
+                placement->devices & monitor_healthy(fake->monitor) & ~device_bit(device);
+            if (++fake->failed_batches < 2 * fake->engine.device_count && others != 0)
                 error_set(error, ERROR_DEVICE, AVOIDABLE_FAILURE);
             return false;
         }
-        run->slices += dummy->fuel % 2 == 0; /* now and then, so that some are preempted */
+        run->slices += fake->budget % 2 == 0; /* now and then, so that some are preempted */
         if (!run->heartbeat(run, error))
             return false;
     }
@@ -313,13 +313,13 @@ static bool travel(struct dummy *dummy, struct batch_run *run, struct error *err
 
 static bool run_batch(struct engine *engine, struct batch_run *run, struct error *error)
 {
-    struct dummy *dummy = dummy_of(engine);
+    struct fake_engine *fake = fake_of(engine);
     const struct device_index *device_index = run->device_index;
-    struct batch *batch = dummy->batches[run->device][run->slot];
+    struct batch *batch = fake->batches[run->device][run->slot];
     check_devices(run, batch->op);
-    bool ok = travel(dummy, run, error);
+    bool ok = visit_devices(fake, run, error);
     check_batch(batch, device_index);
-    dummy->fuel -= BATCH_COST + batch->used.results;
+    fake->budget -= BATCH_COST + batch->used.results;
     if (!ok) {
         memset(batch->totals, 0x5a, batch->used.results * sizeof *batch->totals);
         memset(batch->ids, 0x5a, batch->used.results * sizeof *batch->ids);
@@ -329,21 +329,22 @@ static bool run_batch(struct engine *engine, struct batch_run *run, struct error
     memset(batch->totals, 0, batch->used.results * sizeof *batch->totals);
     memset(batch->ids, 0xff, batch->used.results * sizeof *batch->ids);
     if (batch->op == &histogram_op) {
-        answer_charts(batch, &device_index->tree->shape);
+        answer_histograms(batch, &device_index->tree->shape);
         return true;
     }
     if (batch->op == &match_op) {
         answer_matches(batch, &device_index->corpus->shape);
         return true;
     }
-    const struct query_group *ask = batch->groups, *last = ask + batch->used.groups - 1;
+    const struct query_group *group = batch->groups, *last = group + batch->used.groups - 1;
     for (uint32_t query = 0; query < batch->used.queries; query++) {
-        ask += ask < last && query == ask[1].first_query;
-        uint32_t nth = query - ask->first_query;
-        uint32_t own = ask->first_excluded == NO_ID ? NO_ID : ask->first_excluded + nth;
+        group += group < last && query == group[1].first_query;
+        uint32_t nth = query - group->first_query;
+        uint32_t own = group->first_excluded == NO_ID ? NO_ID : group->first_excluded + nth;
         answer(batch, device_index, query,
                batch->op == &knn_op
-                   ? key_range_within(ask->max_key, own, ask->first_result + nth * ask->k, ask->k)
+                   ? key_range_within(group->max_key, own, group->first_result + nth * group->k,
+                                      group->k)
                    : batch->key_ranges[query]);
     }
     return true;
@@ -364,11 +365,11 @@ static struct batch *create_batch(void)
     return batch;
 }
 
-void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigned device))
+void fake_engine_init(struct fake_engine *fake, unsigned devices, void (*on_batch)(unsigned device))
 {
-    *dummy = (struct dummy){.meanwhile = meanwhile};
-    dummy->engine = (struct engine){
-        .name = "a \"dummy\"",
+    *fake = (struct fake_engine){.on_batch = on_batch};
+    fake->engine = (struct engine){
+        .name = "a \"fake\"",
         .device_count = devices,
         .footprint = footprint,
         .prepare = prepare,
@@ -381,5 +382,5 @@ void dummy_init(struct dummy *dummy, unsigned devices, void (*meanwhile)(unsigne
         .probe = probe,
     };
     for (unsigned nth = 0; nth < devices * ENGINE_SLOTS; nth++)
-        dummy->batches[nth / ENGINE_SLOTS][nth % ENGINE_SLOTS] = create_batch();
+        fake->batches[nth / ENGINE_SLOTS][nth % ENGINE_SLOTS] = create_batch();
 }

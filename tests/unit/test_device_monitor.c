@@ -1,4 +1,4 @@
-/* Which of several devices get work while some fail, on a fake clock. */
+/* When a device is given up, and which get work while some fail, on a fake clock. */
 #include "tests/testing.h"
 
 #include <sched.h>
@@ -7,7 +7,9 @@
 #include "daemon/core/scheduler/device_monitor.h"
 
 #define TIMEOUT (60 * SECOND)
-#define PATIENCE (10 * SECOND)
+#define RECOVERY_TIME (10 * SECOND)
+#define TICK (250 * MILLISECOND)
+#define FOREVER (600 * SECOND)
 #define ALL 0x7
 
 static const struct error broken = {ERROR_DEVICE, "broken"};
@@ -45,6 +47,77 @@ static int stop(void **state)
     monitor_clear(&monitor);
     return 0;
 }
+
+/* ---- One device ---- */
+
+static struct health *const health = &monitor.healths[0];
+
+static void batch(const struct error *error)
+{
+    health_begin(health, 0, time_now);
+    health_record(health, time_now, error);
+    health_end(health, 0);
+}
+
+static void fail_one(void)
+{
+    batch(&broken);
+}
+
+static void pass_one(void)
+{
+    batch(NULL);
+}
+
+static void pass_one_and_fail_one(void)
+{
+    pass_one();
+    fail_one();
+}
+
+/* Does the work before each examination. Returns how long the device lasts, up to FOREVER. */
+static uint64_t lifetime(void (*work)(void))
+{
+    uint64_t first = time_now;
+    for (; time_now - first < FOREVER; time_now += TICK) {
+        work();
+        enum health_state state = health_examine(health);
+        while (health->busy_since[ENGINE_SLOTS] != NEVER)
+            sched_yield();
+        if (state == HEALTH_LOST)
+            break;
+    }
+    return time_now - first;
+}
+
+static void a_device_that_fails_everything_is_lost(void **state)
+{
+    (void)state;
+    failing_probes = ALL;
+    assert_int_equal(lifetime(fail_one), RECOVERY_TIME);
+}
+
+static void successes_between_examinations_count(void **state)
+{
+    (void)state;
+    failing_probes = ALL;
+    assert_int_equal(lifetime(pass_one_and_fail_one), FOREVER);
+}
+
+static void good_probes_excuse_only_99_failed_batches(void **state)
+{
+    (void)state;
+    assert_int_equal(lifetime(fail_one), 99 * TICK);
+}
+
+static void other_batches_do_not_excuse_one_that_hangs(void **state)
+{
+    (void)state;
+    health_begin(health, 1, time_now);
+    assert_int_equal(lifetime(pass_one), TIMEOUT + RECOVERY_TIME);
+}
+
+/* ---- Several devices ---- */
 
 /* Waits for any probes that this starts. */
 static enum health_state examine_after(uint64_t time)
@@ -86,7 +159,7 @@ static void a_lost_device_stays_out(void **state)
     (void)state;
     break_down(0);
     examine_after(0);
-    assert_int_equal(examine_after(PATIENCE), HEALTH_OK);
+    assert_int_equal(examine_after(RECOVERY_TIME), HEALTH_OK);
     assert_int_equal(monitor_usable(&monitor, 0x1), 0);
     assert_int_equal(hung, 0);
 
@@ -98,18 +171,18 @@ static void a_lost_device_stays_out(void **state)
     assert_false(monitor_is_stuck(&monitor)); /* all its calls have returned */
 }
 
-static void the_fleet_is_as_good_as_its_best_device(void **state)
+static void the_state_is_that_of_the_best_device(void **state)
 {
     (void)state;
     health_begin(&monitor.healths[0], 0, time_now);
-    time_now += TIMEOUT - PATIENCE / 2;
+    time_now += TIMEOUT - RECOVERY_TIME / 2;
     break_down(1);
     break_down(2);
     assert_int_equal(examine_after(0), HEALTH_OK);
-    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_FAILING);
+    assert_int_equal(examine_after(RECOVERY_TIME / 2), HEALTH_FAILING);
     assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
-    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_HUNG);
-    assert_int_equal(examine_after(PATIENCE / 2), HEALTH_LOST);
+    assert_int_equal(examine_after(RECOVERY_TIME / 2), HEALTH_HUNG);
+    assert_int_equal(examine_after(RECOVERY_TIME / 2), HEALTH_LOST);
     /* What is already waiting must still find a worker. */
     assert_int_equal(monitor_usable(&monitor, 0x3), 0x3);
     assert_int_equal(monitor_healthy(&monitor), 0);
@@ -119,15 +192,15 @@ static void each_hang_is_told_once(void **state)
 {
     (void)state;
     health_begin(&monitor.healths[0], 2, time_now);
-    health_begin(&monitor.healths[1], 0, time_now + 2 * PATIENCE);
+    health_begin(&monitor.healths[1], 0, time_now + 2 * RECOVERY_TIME);
     examine_after(TIMEOUT - 1);
     assert_int_equal(hung, 0);
     assert_int_equal(examine_after(1), HEALTH_OK);
     assert_true(hung == 0x1 && monitor_is_stuck(&monitor));
     assert_int_equal(monitor_usable(&monitor, ALL), 0x6);
-    examine_after(PATIENCE);
+    examine_after(RECOVERY_TIME);
     assert_true(hung == 0 && monitor.states[0] == HEALTH_LOST);
-    examine_after(PATIENCE);
+    examine_after(RECOVERY_TIME);
     assert_int_equal(hung, 0x2);
 }
 
@@ -138,7 +211,7 @@ static void a_hung_device_that_soon_answers_serves_again(void **state)
     examine_after(TIMEOUT);
     assert_int_equal(monitor_usable(&monitor, 0x4), 0);
     health_end(&monitor.healths[2], 0);
-    examine_after(PATIENCE - 1);
+    examine_after(RECOVERY_TIME - 1);
     assert_int_equal(monitor_usable(&monitor, ALL), ALL);
     assert_false(monitor_is_stuck(&monitor));
 }
@@ -149,7 +222,7 @@ static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
     break_down(1);
     examine_after(0);
     health_begin(&monitor.healths[1], 0, time_now);
-    examine_after(PATIENCE);
+    examine_after(RECOVERY_TIME);
     assert_int_equal(hung, 0x2);
 }
 
@@ -158,9 +231,13 @@ static void a_batch_on_a_device_as_it_is_lost_counts_as_hung(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_device_that_fails_everything_is_lost),
+        TEST(successes_between_examinations_count),
+        TEST(good_probes_excuse_only_99_failed_batches),
+        TEST(other_batches_do_not_excuse_one_that_hangs),
         TEST(a_failing_device_gets_only_what_no_other_can_take),
         TEST(a_lost_device_stays_out),
-        TEST(the_fleet_is_as_good_as_its_best_device),
+        TEST(the_state_is_that_of_the_best_device),
         TEST(each_hang_is_told_once),
         TEST(a_hung_device_that_soon_answers_serves_again),
         TEST(a_batch_on_a_device_as_it_is_lost_counts_as_hung),

@@ -1,5 +1,5 @@
 #undef NDEBUG
-#include "tests/fuzz/requests/author.h"
+#include "tests/fuzz/requests/generator.h"
 
 #include <assert.h>
 #include <math.h>
@@ -10,24 +10,24 @@
 #include "base/random.h"
 #include "proto/wire.h"
 
-#define MOST_VALUES 2000
-#define MOST_COLUMNS 40
-/* Of a piece that has leaves enough to be cut into chunks. */
-#define MOST_LARGE_VALUES (5 * LEAF)
+#define MAX_VALUES 2000
+#define MAX_COLUMNS 40
+/* The values of a piece that has leaves enough to be cut into chunks. */
+#define MAX_LARGE_VALUES (5 * LEAF)
 
 /* What a request borrows. */
-static double coordinates[MOST_LARGE_VALUES], reals[MAX(MOST_VALUES, MAX_EDGES + 1)];
-static int64_t labels[MOST_LARGE_VALUES];
-static uint32_t lengths[MOST_VALUES], places[MOST_VALUES];
+static double coordinates[MAX_LARGE_VALUES], reals[MAX(MAX_VALUES, MAX_EDGES + 1)];
+static int64_t labels[MAX_LARGE_VALUES];
+static uint32_t lengths[MAX_VALUES], places[MAX_VALUES];
 
 /* ---- Values ---- */
 
-char *author_pick_name(struct dice *dice)
+char *generator_pick_name(struct dice *dice)
 {
     return PICK(dice, char *, "m", "m", "m", "m", "m", "a", "a", "z");
 }
 
-/* One of a few too, or none. */
+/* One of a few owners, so that clients meet; or none. */
 static struct owner_id pick_owner(struct dice *dice)
 {
     return PICK(dice, struct owner_id, {{1, 0}}, {{1, 1}}, {{0, 1}}, {{0, 0}});
@@ -47,7 +47,7 @@ static double pick_distance(struct dice *dice)
 static size_t pick_rows(struct dice *dice, size_t columns)
 {
     size_t rows = PICK(dice, size_t, 3, 0, 1, 1, 2, 9, 33, 33, 70, 270);
-    return MIN(rows, MOST_VALUES / columns);
+    return MIN(rows, MAX_VALUES / columns);
 }
 
 /* Valid for every metric, but for a run of values now and then. */
@@ -84,7 +84,7 @@ static size_t write_lengths(struct dice *dice, size_t rows, ProtobufCBinaryData 
     size_t units = 0, spread = PICK(dice, size_t, 4, 4, 1, 7, 200);
     uint64_t state = roll(dice, 4);
     for (size_t row = 0; row < rows; units += lengths[row++])
-        lengths[row] = (uint32_t)random_below(&state, MIN(spread, MOST_VALUES / 2 - units + 1));
+        lengths[row] = (uint32_t)random_below(&state, MIN(spread, MAX_VALUES / 2 - units + 1));
     *field = (ProtobufCBinaryData){rows * sizeof *lengths, (uint8_t *)lengths};
     return units;
 }
@@ -121,11 +121,11 @@ static ProtobufCBinaryData write_items(struct dice *dice, size_t count, uint32_t
 
 static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
 {
-    static char *columns[MOST_COLUMNS], too_long[257];
-    begin->name = author_pick_name(dice);
+    static char *columns[MAX_COLUMNS], too_long[257];
+    begin->name = generator_pick_name(dice);
     begin->dtype = KNND__DTYPE__DTYPE_F32 + roll(dice, 2);
     begin->metric = roll(dice, METRICS);
-    begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MOST_COLUMNS);
+    begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MAX_COLUMNS);
     begin->dimensions = begin->metric == KNND__METRIC__METRIC_SPHERE ? 2 : begin->dimensions;
     begin->skip_invalid = one_in(dice, 2);
     if (one_in(dice, 4)) {
@@ -174,7 +174,7 @@ static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd_
         (begin->dtype == KNND__DTYPE__DTYPE_I64 && one_in(dice, 2))) {
         write_runs(dice, piece, begin, rows);
     } else {
-        if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MOST_LARGE_VALUES)
+        if ((rows + leaves * LEAF) * begin->dimensions <= (size_t)MAX_LARGE_VALUES)
             rows += leaves * LEAF;
         piece->coordinates = write_points(dice, begin->dtype, rows * begin->dimensions);
     }
@@ -182,7 +182,7 @@ static void write_piece(struct dice *dice, Knnd__UploadPiece *piece, const Knnd_
         piece->labels = (ProtobufCBinaryData){rows * sizeof *labels, (uint8_t *)labels};
 }
 
-/* Returns how many. */
+/* Returns how many rows the query has. */
 static size_t write_rows(struct dice *dice, Knnd__Query *query, const struct dataset *data)
 {
     size_t rows = pick_rows(dice, space_columns(&data->space));
@@ -198,7 +198,7 @@ static size_t write_rows(struct dice *dice, Knnd__Query *query, const struct dat
     return rows;
 }
 
-static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
+static void write_query_kind(struct dice *dice, Knnd__Query *query, size_t rows)
 {
     query->question_case = PICK(dice, Knnd__Query__QuestionCase, KNND__QUERY__QUESTION_K,
                                 KNND__QUERY__QUESTION_K, KNND__QUERY__QUESTION_RADIUS,
@@ -226,29 +226,30 @@ static void write_question(struct dice *dice, Knnd__Query *query, size_t rows)
     }
 }
 
-static void write_query(const struct author *author, Knnd__Query *query)
+static void write_query(const struct generator *generator, Knnd__Query *query)
 {
-    struct dice *dice = author->dice;
+    struct dice *dice = generator->dice;
     struct error error;
-    query->name = author_pick_name(dice);
-    struct index *index = catalogue_find(author->catalogue, author->owner, query->name, &error);
+    query->name = generator_pick_name(dice);
+    struct index *index =
+        catalogue_find(generator->catalogue, generator->owner, query->name, &error);
     if (index == NULL)
         return;
     query->generation = one_in(dice, 4) ? index->data.generation : 0;
     query->skip_invalid = one_in(dice, 3);
     if (index->data.space.metric == METRIC_SPHERE)
         query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
-    write_question(dice, query,
-                   index->data.kind == &kdtree_kind ? write_rows(dice, query, &index->data) : 0);
+    write_query_kind(dice, query,
+                     index->data.kind == &kdtree_kind ? write_rows(dice, query, &index->data) : 0);
     index_release(index);
 }
 
-static void write_match(const struct author *author, Knnd__Match *match)
+static void write_match(const struct generator *generator, Knnd__Match *match)
 {
-    struct dice *dice = author->dice;
-    match->name = author_pick_name(dice);
+    struct dice *dice = generator->dice;
+    match->name = generator_pick_name(dice);
     struct index *index =
-        catalogue_find(author->catalogue, author->owner, match->name, &(struct error){0});
+        catalogue_find(generator->catalogue, generator->owner, match->name, &(struct error){0});
     if (index == NULL)
         return;
     const struct corpus_type type = index->data.kind == &inverted_kind
@@ -269,7 +270,7 @@ static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)
 {
     static Knnd__Bins bins[3], *all_bins[] = {bins, bins + 1, bins + 2};
     static Knnd__Range ranges[2], *all_ranges[] = {ranges, ranges + 1};
-    histogram->name = author_pick_name(dice);
+    histogram->name = generator_pick_name(dice);
     histogram->bins = all_bins;
     histogram->n_bins = PICK(dice, size_t, 1, 1, 1, 2, 3, 0);
     histogram->where = all_ranges;
@@ -301,10 +302,11 @@ union body {
     Knnd__Match match;
 };
 
-static void write_body(const struct author *author, Knnd__Request__BodyCase which, union body *body)
+static void write_body(const struct generator *generator, Knnd__Request__BodyCase which,
+                       union body *body)
 {
-    struct dice *dice = author->dice;
-    const struct exchange *upload = referee_upload(author->referee, one_in(dice, 8));
+    struct dice *dice = generator->dice;
+    const struct exchange *upload = checker_upload(generator->checker, one_in(dice, 8));
     protobuf_c_message_init(
         protobuf_c_message_descriptor_get_field(&knnd__request__descriptor, which)->descriptor,
         body);
@@ -313,29 +315,29 @@ static void write_body(const struct author *author, Knnd__Request__BodyCase whic
         body->hello.token =
             one_in(dice, 8) ? PICK(dice, char *, QUERY_TOKEN, "", "b") : ADMIN_TOKEN;
     } else if (which == KNND__REQUEST__BODY_CANCEL) {
-        body->cancel.id = author->last_id - PICK(dice, unsigned, 1, 1, 1, 2, 2, 3, 4, 0);
+        body->cancel.id = generator->last_id - PICK(dice, unsigned, 1, 1, 1, 2, 2, 3, 4, 0);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
         write_begin(dice, &body->begin);
-        body->begin.temporary = owner_is_set(author->owner) != one_in(dice, 8);
+        body->begin.temporary = owner_is_set(generator->owner) != one_in(dice, 8);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_PIECE && upload != NULL) {
         body->piece.upload = upload->request->id;
         write_piece(dice, &body->piece, upload->request->upload_begin);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_COMMIT && upload != NULL) {
         body->commit.upload = upload->request->id;
     } else if (which == KNND__REQUEST__BODY_INFO) {
-        body->info.name = author_pick_name(dice);
+        body->info.name = generator_pick_name(dice);
     } else if (which == KNND__REQUEST__BODY_DROP) {
-        body->drop.name = author_pick_name(dice);
+        body->drop.name = generator_pick_name(dice);
     } else if (which == KNND__REQUEST__BODY_QUERY) {
-        write_query(author, &body->query);
+        write_query(generator, &body->query);
     } else if (which == KNND__REQUEST__BODY_HISTOGRAM) {
         write_histogram(dice, &body->histogram);
     } else if (which == KNND__REQUEST__BODY_MATCH) {
-        write_match(author, &body->match);
+        write_match(generator, &body->match);
     }
 }
 
-/* ---- Spoiling ---- */
+/* ---- Mutating ---- */
 
 static size_t write_varint(uint8_t *to, uint64_t value)
 {
@@ -375,35 +377,36 @@ static void override_field(struct dice *dice, ProtobufCMessage *message)
     }
 }
 
-ProtobufCBinaryData author_write(struct author *author, Knnd__Request__BodyCase which)
+ProtobufCBinaryData generator_write(struct generator *generator, Knnd__Request__BodyCase which)
 {
-    struct dice *dice = author->dice;
+    struct dice *dice = generator->dice;
     union body body;
     Knnd__Request request = KNND__REQUEST__INIT;
-    request.id = ++author->last_id;
+    request.id = ++generator->last_id;
     request.timeout_ms = PICK(dice, uint32_t, 0, 0, 0, 0, 1, 100);
     request.body_case = which;
     request.hello = &body.hello; /* or any other of the union */
     if (which == KNND__REQUEST__BODY_KEEP_ALIVE)
-        author->owner = author->usual = pick_owner(dice);
+        generator->owner = generator->usual = pick_owner(dice);
     else
-        author->owner = one_in(dice, 8) ? pick_owner(dice) : author->usual;
-    if (owner_is_set(author->owner))
-        request.owner = (ProtobufCBinaryData){sizeof author->owner, (uint8_t *)&author->owner};
-    write_body(author, which, &body);
+        generator->owner = one_in(dice, 8) ? pick_owner(dice) : generator->usual;
+    if (owner_is_set(generator->owner))
+        request.owner =
+            (ProtobufCBinaryData){sizeof generator->owner, (uint8_t *)&generator->owner};
+    write_body(generator, which, &body);
 
-    unsigned harm = 63 - roll(dice, 64);
-    if (harm < 8)
-        override_field(dice, harm == 0 ? &request.base : &body.base);
-    else if (harm == 9)
+    unsigned mutation = 63 - roll(dice, 64);
+    if (mutation < 8)
+        override_field(dice, mutation == 0 ? &request.base : &body.base);
+    else if (mutation == 9)
         request.body_case = KNND__REQUEST__BODY__NOT_SET;
-    else if (harm == 10 && which == KNND__REQUEST__BODY_QUERY)
+    else if (mutation == 10 && which == KNND__REQUEST__BODY_QUERY)
         body.query.question_case = KNND__QUERY__QUESTION__NOT_SET;
     ProtobufCBinaryData message = {.len = knnd__request__get_packed_size(&request)};
     message.data = calloc(message.len, 1);
     assert(message.data != NULL);
     knnd__request__pack(&request, message.data);
-    if (harm == 8) {
+    if (mutation == 8) {
         size_t at = roll(dice, MIN(message.len, 256));
         message.data[at] = (uint8_t)roll(dice, 256);
     }

@@ -110,7 +110,7 @@ static bool place_on(device_set devices)
 enum outcome {
     REFUSED,
     STREAMED,
-    STAYING,
+    RESIDENT_CHUNKS,
     WHOLE,
     PLAN_OUTCOMES
 };
@@ -120,7 +120,7 @@ static enum outcome outcome_on(device_set devices)
     return !place_on(devices)                     ? REFUSED
            : placement->chunks == 0               ? WHOLE
            : placement_streams_at_best(placement) ? STREAMED
-                                                  : STAYING;
+                                                  : RESIDENT_CHUNKS;
 }
 
 static enum outcome place(void)
@@ -147,7 +147,7 @@ static void chunks_stay_if_the_devices_hold_them_together(void **state)
     (void)state;
     add_device(1, shape.size * 4 / 5);
     add_device(1, shape.size * 2 / 5);
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_true(placement->chunks == 8 && placement->standby == 0);
     assert_true(placement->cache_entries[0] == 6 && placement->cache_entries[1] == 3);
     assert_true(placement_streams(placement, 0x1));
@@ -158,7 +158,7 @@ static void smaller_chunks_fill_a_tight_room(void **state)
     (void)state;
     for (int i = 0; i < 3; i++)
         add_device(1, shape.size * 35 / 100);
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_int_equal(placement->chunks, 32);
 }
 
@@ -169,19 +169,19 @@ static void the_largest_allocation_cuts_an_index_that_would_fit(void **state)
     device->largest_part = shape.part_size[TREE_TILES];
     assert_int_equal(place(), WHOLE);
     device->largest_part--;
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_int_equal(placement->chunks, 8);
     device->largest_part /= 16;
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_int_equal(placement->chunks, 32);
 }
 
-static void staying_chunks_take_no_spare_berths(void **state)
+static void resident_chunks_take_no_spare_cache_entries(void **state)
 {
     (void)state;
     for (int i = 0; i < 2; i++)
         add_device(1, 8 * shape.size)->largest_part = shape.size / 2;
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_int_equal(placement_cache_entries(placement, 0x3), placement->chunks);
 }
 
@@ -194,7 +194,7 @@ static void a_stream_leaves_half_of_the_room(void **state)
     assert_in_range(placement->cache_entries[0], 4, 7);
 }
 
-static void the_least_room_is_two_leaves_and_the_map(void **state)
+static void the_least_room_is_two_leaves_and_the_top_tree(void **state)
 {
     (void)state;
     set_shape(SCALAR_F32, 3, 100 * LEAF, false);
@@ -208,7 +208,7 @@ static void the_least_room_is_two_leaves_and_the_map(void **state)
     assert_int_equal(outcome_on(0), REFUSED);
 }
 
-static void larger_chunks_stream_if_the_map_of_the_smallest_is_too_large(void **state)
+static void larger_chunks_stream_if_the_top_tree_of_the_smallest_is_too_large(void **state)
 {
     (void)state;
     set_shape(SCALAR_F32, 128, MAX_CHUNKS * LEAF, false);
@@ -216,7 +216,7 @@ static void larger_chunks_stream_if_the_map_of_the_smallest_is_too_large(void **
     assert_int_equal(place(), STREAMED);
 }
 
-static void slower_devices_are_only_reserves(void **state)
+static void slower_devices_are_only_standbys(void **state)
 {
     (void)state;
     add_device(0, GIB);
@@ -253,7 +253,7 @@ static void billions_of_points_do_not_wrap(void **state)
     assert_int_equal(place(), STREAMED);
     assert_in_range(plan.bytes[0] / placement->cache_entries[0], 128 * MIB, 256 * MIB);
     add_device(1, 40 * GIB);
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
 
     set_shape(SCALAR_F64, MAX_DIMENSIONS, MAX_ROWS, true);
     assert_int_equal(place(), STREAMED);
@@ -262,15 +262,15 @@ static void billions_of_points_do_not_wrap(void **state)
     assert_int_equal(place(), REFUSED);
     rooms[0] = UINT64_MAX;
     engine.devices[0].largest_part = 8 * GIB;
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
 }
 
-static void shares_reach_the_last_of_a_full_fleet(void **state)
+static void shares_reach_the_last_of_the_most_devices(void **state)
 {
     (void)state;
     while (engine.device_count < MAX_DEVICES)
         add_device(1, shape.size / (MAX_DEVICES - 1));
-    assert_int_equal(place(), STAYING);
+    assert_int_equal(place(), RESIDENT_CHUNKS);
     assert_int_equal(placement->devices, engine_devices(&engine));
 }
 
@@ -281,7 +281,7 @@ static uint64_t any_up_to(uint64_t *random, uint64_t most, unsigned doublings)
     return top - random_next(random) % (top / 2 + 1);
 }
 
-static void any_fleet_gets_a_sound_plan(void **state)
+static void any_devices_get_a_sound_plan(void **state)
 {
     uint64_t random = 1;
     unsigned seen[PLAN_OUTCOMES] = {0};
@@ -313,15 +313,15 @@ int main(void)
         TEST(chunks_stay_if_the_devices_hold_them_together),
         TEST(smaller_chunks_fill_a_tight_room),
         TEST(the_largest_allocation_cuts_an_index_that_would_fit),
-        TEST(staying_chunks_take_no_spare_berths),
+        TEST(resident_chunks_take_no_spare_cache_entries),
         TEST(a_stream_leaves_half_of_the_room),
-        TEST(the_least_room_is_two_leaves_and_the_map),
-        TEST(larger_chunks_stream_if_the_map_of_the_smallest_is_too_large),
-        TEST(slower_devices_are_only_reserves),
+        TEST(the_least_room_is_two_leaves_and_the_top_tree),
+        TEST(larger_chunks_stream_if_the_top_tree_of_the_smallest_is_too_large),
+        TEST(slower_devices_are_only_standbys),
         TEST(float64_passes_over_devices_without_it),
         TEST(billions_of_points_do_not_wrap),
-        TEST(shares_reach_the_last_of_a_full_fleet),
-        TEST(any_fleet_gets_a_sound_plan),
+        TEST(shares_reach_the_last_of_the_most_devices),
+        TEST(any_devices_get_a_sound_plan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

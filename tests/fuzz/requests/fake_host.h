@@ -1,13 +1,13 @@
-/* Stands in for the host, so that an input always takes the same course. The service's threads
+/* Stands in for the host, so that an input always takes the same course. The core's threads
  * become turns on this one, its log goes nowhere, and its allocations fail on item. */
-#ifndef TESTS_FUZZ_REQUESTS_HOST_H
-#define TESTS_FUZZ_REQUESTS_HOST_H
+#ifndef TESTS_FUZZ_REQUESTS_FAKE_HOST_H
+#define TESTS_FUZZ_REQUESTS_FAKE_HOST_H
 
 #include "daemon/core/core.h"
 
-/* Without a store. Its workers wait for host_run_batch(). */
-struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
-                                 const struct core_options *options);
+/* Makes a core without a store. Its workers wait for host_run_batch(). */
+struct core *host_create_core(struct engine *engine, uint64_t (*now)(void),
+                              const struct core_options *options);
 
 /* Runs the nth waiting job, or the last that one of the pool's threads could have reached. Returns
  * false if there is none. */

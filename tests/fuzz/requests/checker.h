@@ -1,10 +1,10 @@
-/* Follows one connection, knowing only the protocol and the dummy's answers, and aborts at a reply
- * that breaks with either. */
-#ifndef TESTS_FUZZ_REQUESTS_REFEREE_H
-#define TESTS_FUZZ_REQUESTS_REFEREE_H
+/* Follows one connection, knowing only the protocol and the fake engine's answers, and aborts at a
+ * reply that breaks with either. */
+#ifndef TESTS_FUZZ_REQUESTS_CHECKER_H
+#define TESTS_FUZZ_REQUESTS_CHECKER_H
 
-#include "daemon/server/access.h"
 #include "daemon/core/spec.h"
+#include "daemon/server/access.h"
 #include "proto/frame.h"
 #include "proto/knnd.pb-c.h"
 
@@ -28,7 +28,7 @@ struct exchange {
 };
 
 /* Zero it, then set `anonymous`. */
-struct referee {
+struct checker {
     const enum role *anonymous; /* the server's setting */
     struct exchange *latest;
     unsigned open;     /* requests that await their last reply */
@@ -36,13 +36,13 @@ struct referee {
 };
 
 /* Call it before the server gets the message. Returns false if that must end the connection. */
-bool referee_request(struct referee *referee, const uint8_t *message, size_t size);
+bool checker_request(struct checker *checker, const uint8_t *message, size_t size);
 
-void referee_reply(struct referee *referee, const struct frame *frame);
+void checker_reply(struct checker *checker, const struct frame *frame);
 
 /* The nth latest upload in progress, or else the earliest; or NULL. */
-const struct exchange *referee_upload(const struct referee *referee, unsigned nth);
+const struct exchange *checker_upload(const struct checker *checker, unsigned nth);
 
-void referee_clear(struct referee *referee);
+void checker_clear(struct checker *checker);
 
 #endif

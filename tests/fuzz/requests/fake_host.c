@@ -1,4 +1,4 @@
-#include "tests/fuzz/requests/host.h"
+#include "tests/fuzz/requests/fake_host.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -58,14 +58,14 @@ void pool_finish(struct pool *pool)
     free(pool);
 }
 
-/* ---- Runners ---- */
+/* ---- Device workers ---- */
 
 static bool is_creating;
 static void *(*run_worker)(void *worker);
 static unsigned busy[MAX_DEVICES];
 
-struct core *host_create_service(struct engine *engine, uint64_t (*now)(void),
-                                 const struct core_options *options)
+struct core *host_create_core(struct engine *engine, uint64_t (*now)(void),
+                              const struct core_options *options)
 {
     is_creating = true;
     struct core *core = core_create(engine, NULL, now, options, &(struct error){0});
@@ -84,7 +84,7 @@ bool host_run_batch(struct core *core, unsigned device)
     return true;
 }
 
-/* A service's first threads are its workers. Any later one runs to its end at once. */
+/* A core's first threads are its workers. Any later one runs to its end at once. */
 static void start_thread(void *(*run)(void *context), void *context)
 {
     if (is_creating)

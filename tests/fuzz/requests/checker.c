@@ -1,5 +1,5 @@
 #undef NDEBUG
-#include "tests/fuzz/requests/referee.h"
+#include "tests/fuzz/requests/checker.h"
 
 #include <assert.h>
 #include <math.h>
@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "proto/arena.h"
 #include "proto/wire.h"
-#include "tests/fuzz/requests/dummy.h"
+#include "tests/fuzz/requests/fake_engine.h"
 
 #define OWNER_BYTES 16
 
@@ -22,9 +22,9 @@ static size_t real_size(Knnd__Dtype type)
 }
 
 /* The open request, or else the upload in progress, with that id; or NULL. */
-static struct exchange *find(const struct referee *referee, uint64_t id, bool is_upload)
+static struct exchange *find(const struct checker *checker, uint64_t id, bool is_upload)
 {
-    struct exchange *each = referee->latest;
+    struct exchange *each = checker->latest;
     while (each != NULL &&
            (each->request->id != id || !(is_upload ? each->is_uploading : each->is_open)))
         each = each->earlier;
@@ -63,7 +63,7 @@ static double value_at(ProtobufCBinaryData values, size_t size, size_t at)
     return size == sizeof(float) ? value.f32 : value.f64;
 }
 
-/* Of a row of a query that was answered. */
+/* The validity of one row of a query that was answered. */
 static enum validity validity_of(const Knnd__Query *query, size_t row)
 {
     if (query->question_case == KNND__QUERY__QUESTION_RADII &&
@@ -82,7 +82,7 @@ static enum validity validity_of(const Knnd__Query *query, size_t row)
     return validity;
 }
 
-/* Only where no distance limits it. */
+/* Checks a count, where no distance limits it. */
 static void check_count(const struct exchange *exchange, size_t row, uint32_t count)
 {
     const Knnd__Query *query = exchange->request->query;
@@ -97,7 +97,7 @@ static void check_count(const struct exchange *exchange, size_t row, uint32_t co
         assert(count == MIN(query->k, others_of(exchange)));
 }
 
-/* Returns how many neighbours it has. The dummy's come in order of id. */
+/* Returns how many neighbours the piece has. The fake engine's come in order of id. */
 static size_t check_lists(struct exchange *exchange, const Knnd__Neighbours *piece, size_t rows)
 {
     const Knnd__Query *query = exchange->request->query;
@@ -149,7 +149,7 @@ static void check_pairs(const struct exchange *exchange, const Knnd__Pairs *pair
 {
     const Knnd__Query *query = exchange->request->query;
     assert(pairs->counts.len == query->edges.len - sizeof(double));
-    assert(pairs->above == 0); /* the dummy finds every pair a bin */
+    assert(pairs->above == 0); /* the fake engine finds every pair a bin */
     uint64_t total = pairs->below;
     for (size_t at = 0; at < pairs->counts.len; at += sizeof total) {
         uint64_t count;
@@ -193,17 +193,17 @@ static void check_tallies(const Knnd__Histogram *asked, const Knnd__Reply *reply
         uint32_t column = asked->bins[i]->column;
         size_t bins = asked->bins[i]->edges.len / sizeof(double) - 1;
         assert(found->counts.len == bins * sizeof(uint64_t));
-        assert(found->below == dummy_total(column, BIN_BELOW));
-        assert(found->above == dummy_total(column, FIRST_BIN + bins));
+        assert(found->below == fake_engine_total(column, BIN_BELOW));
+        assert(found->above == fake_engine_total(column, FIRST_BIN + bins));
         for (size_t bin = 0; bin < bins; bin++) {
             uint64_t count;
             memcpy(&count, found->counts.data + bin * sizeof count, sizeof count);
-            assert(count == dummy_total(column, FIRST_BIN + bin));
+            assert(count == fake_engine_total(column, FIRST_BIN + bin));
         }
     }
 }
 
-/* The dummy's are the first so many rows, which only text puts in another order. */
+/* The fake engine's matches are the first so many rows, which only text puts in another order. */
 static size_t check_ranks(const Knnd__Match *asked, const Knnd__Matches *piece, size_t rows)
 {
     const unaligned_u32 *counts = (const void *)piece->counts.data,
@@ -244,9 +244,9 @@ static void check_matches(struct exchange *exchange, const Knnd__Reply *reply)
 
 /* ---- Uploads ---- */
 
-static void follow_piece(const struct referee *referee, const Knnd__UploadPiece *piece, bool ok)
+static void follow_piece(const struct checker *checker, const Knnd__UploadPiece *piece, bool ok)
 {
-    struct exchange *upload = find(referee, piece->upload, true);
+    struct exchange *upload = find(checker, piece->upload, true);
     assert(upload != NULL || !ok);
     if (ok) {
         const Knnd__UploadBegin *begin = upload->request->upload_begin;
@@ -270,10 +270,10 @@ static void check_index(const Knnd__Index *index, const struct exchange *upload)
     assert(begin->skip_invalid ? index->points <= index->rows : index->points == index->rows);
 }
 
-const struct exchange *referee_upload(const struct referee *referee, unsigned nth)
+const struct exchange *checker_upload(const struct checker *checker, unsigned nth)
 {
     const struct exchange *found = NULL;
-    for (const struct exchange *each = referee->latest; each != NULL; each = each->earlier) {
+    for (const struct exchange *each = checker->latest; each != NULL; each = each->earlier) {
         found = each->is_uploading ? each : found;
         if (each->is_uploading && nth-- == 0)
             break;
@@ -283,13 +283,13 @@ const struct exchange *referee_upload(const struct referee *referee, unsigned nt
 
 /* ---- Any request ---- */
 
-static enum role role_of(const struct referee *referee)
+static enum role role_of(const struct checker *checker)
 {
-    if (referee->token[0] == '\0')
-        return *referee->anonymous;
-    if (strcmp(referee->token, QUERY_TOKEN) == 0)
-        return MAX(*referee->anonymous, ROLE_QUERY);
-    return strcmp(referee->token, ADMIN_TOKEN) == 0 ? ROLE_ADMIN : ROLE_NONE;
+    if (checker->token[0] == '\0')
+        return *checker->anonymous;
+    if (strcmp(checker->token, QUERY_TOKEN) == 0)
+        return MAX(*checker->anonymous, ROLE_QUERY);
+    return strcmp(checker->token, ADMIN_TOKEN) == 0 ? ROLE_ADMIN : ROLE_NONE;
 }
 
 static Knnd__Reply__BodyCase reply_to(Knnd__Request__BodyCase request, bool more)
@@ -316,7 +316,7 @@ static void check_listed(struct exchange *list, const Knnd__Index *index)
     snprintf(list->last_name, sizeof list->last_name, "%s", index->name);
 }
 
-static void check_success(struct referee *referee, struct exchange *exchange,
+static void check_success(struct checker *checker, struct exchange *exchange,
                           const Knnd__Reply *reply)
 {
     const Knnd__Request *request = exchange->request;
@@ -340,9 +340,9 @@ static void check_success(struct referee *referee, struct exchange *exchange,
 
     struct exchange *upload;
     if (request->body_case == KNND__REQUEST__BODY_HELLO) {
-        referee->token = request->hello->token;
-        assert(role_of(referee) != ROLE_NONE);
-        assert(reply->welcome->admin == (role_of(referee) == ROLE_ADMIN));
+        checker->token = request->hello->token;
+        assert(role_of(checker) != ROLE_NONE);
+        assert(reply->welcome->admin == (role_of(checker) == ROLE_ADMIN));
     } else if (request->body_case == KNND__REQUEST__BODY_UPLOAD_BEGIN) {
         assert(has_owner || !request->upload_begin->temporary);
         exchange->is_uploading = true;
@@ -354,12 +354,12 @@ static void check_success(struct referee *referee, struct exchange *exchange,
         assert(exchange->upload != NULL);
         check_index(reply->index, exchange->upload);
     } else if (request->body_case == KNND__REQUEST__BODY_CANCEL &&
-               (upload = find(referee, request->cancel->id, true)) != NULL) {
+               (upload = find(checker, request->cancel->id, true)) != NULL) {
         upload->is_uploading = false;
     }
 }
 
-void referee_reply(struct referee *referee, const struct frame *frame)
+void checker_reply(struct checker *checker, const struct frame *frame)
 {
     size_t size = frame->size - FRAME_HEADER;
     assert(*(const unaligned_u32 *)frame->bytes == size && size <= WIRE_MAX_REPLY);
@@ -372,23 +372,23 @@ void referee_reply(struct referee *referee, const struct frame *frame)
         assert(strstr(reply->error->message, AVOIDABLE_FAILURE) == NULL);
     }
 
-    struct exchange *exchange = find(referee, reply->id, false);
+    struct exchange *exchange = find(checker, reply->id, false);
     assert(exchange != NULL || (reply->id == 0 && !ok));
     if (exchange != NULL) {
         if (ok)
-            check_success(referee, exchange, reply);
+            check_success(checker, exchange, reply);
         if (exchange->request->body_case == KNND__REQUEST__BODY_UPLOAD_PIECE)
-            follow_piece(referee, exchange->request->upload_piece, ok);
+            follow_piece(checker, exchange->request->upload_piece, ok);
         exchange->is_open = reply->more;
-        referee->open -= !reply->more;
+        checker->open -= !reply->more;
     }
     knnd__reply__free_unpacked(reply, NULL);
 }
 
 /* An upload keeps its id until its commit has been answered. */
-static bool is_taken(const struct referee *referee, uint64_t id)
+static bool is_taken(const struct checker *checker, uint64_t id)
 {
-    for (const struct exchange *each = referee->latest; each != NULL; each = each->earlier) {
+    for (const struct exchange *each = checker->latest; each != NULL; each = each->earlier) {
         if (((each->is_open || each->is_uploading) && each->request->id == id) ||
             (each->is_open && each->upload != NULL && each->upload->request->id == id))
             return true;
@@ -396,11 +396,11 @@ static bool is_taken(const struct referee *referee, uint64_t id)
     return false;
 }
 
-bool referee_request(struct referee *referee, const uint8_t *message, size_t size)
+bool checker_request(struct checker *checker, const uint8_t *message, size_t size)
 {
     Knnd__Request *request = knnd__request__unpack(NULL, size, message);
-    if (request == NULL || request->id == 0 || is_taken(referee, request->id) ||
-        (referee->token == NULL && request->body_case != KNND__REQUEST__BODY_HELLO)) {
+    if (request == NULL || request->id == 0 || is_taken(checker, request->id) ||
+        (checker->token == NULL && request->body_case != KNND__REQUEST__BODY_HELLO)) {
         knnd__request__free_unpacked(request, NULL);
         return false;
     }
@@ -413,23 +413,23 @@ bool referee_request(struct referee *referee, const uint8_t *message, size_t siz
         request->body_case == KNND__REQUEST__BODY_DROP ||
         (request->body_case == KNND__REQUEST__BODY_KEEP_ALIVE && request->owner.len > 0);
     *exchange = (struct exchange){
-        .earlier = referee->latest,
+        .earlier = checker->latest,
         .request = request,
         .is_open = true,
-        .is_forbidden = is_change && role_of(referee) != ROLE_ADMIN,
-        .upload = is_commit ? find(referee, request->upload_commit->upload, true) : NULL,
+        .is_forbidden = is_change && role_of(checker) != ROLE_ADMIN,
+        .upload = is_commit ? find(checker, request->upload_commit->upload, true) : NULL,
     };
     if (exchange->upload != NULL)
         exchange->upload->is_uploading = false;
-    referee->latest = exchange;
-    referee->open++;
+    checker->latest = exchange;
+    checker->open++;
     return true;
 }
 
-void referee_clear(struct referee *referee)
+void checker_clear(struct checker *checker)
 {
-    for (struct exchange *exchange; (exchange = referee->latest) != NULL;) {
-        referee->latest = exchange->earlier;
+    for (struct exchange *exchange; (exchange = checker->latest) != NULL;) {
+        checker->latest = exchange->earlier;
         knnd__request__free_unpacked(exchange->request, NULL);
         free(exchange);
     }

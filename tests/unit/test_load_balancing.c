@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "daemon/core/scheduler/estimates.h"
 
-#define KIND 7
+#define WORKLOAD 7
 #define ALL 0x7
 
 static struct engine engine;
@@ -24,17 +24,17 @@ static int set_up(void **state)
 
 static void note(unsigned device, uint64_t elapsed)
 {
-    device_costs_record(&costs, device, KIND, (double)elapsed, elapsed, now);
+    device_costs_record(&costs, device, WORKLOAD, (double)elapsed, elapsed, now);
 }
 
 /* Returns the devices that get so many batches, none of which ends, as digits. */
-static const char *deal(device_set candidates, size_t batches)
+static const char *assign(device_set candidates, size_t batches)
 {
     static char order[16];
     unsigned loads[MAX_DEVICES] = {0};
     require(batches < sizeof order);
     for (size_t nth = 0; nth < batches; nth++) {
-        unsigned device = choose_device(&engine, &costs, KIND, candidates, loads, now);
+        unsigned device = choose_device(&engine, &costs, WORKLOAD, candidates, loads, now);
         loads[device]++;
         order[nth] = (char)('0' + device);
     }
@@ -45,31 +45,31 @@ static const char *deal(device_set candidates, size_t batches)
 static void equal_devices_share(void **state)
 {
     (void)state;
-    assert_string_equal(deal(ALL, 6), "012012");
-    assert_string_equal(deal(0x6, 4), "1212");
-    assert_string_equal(deal(0x4, 2), "22");
+    assert_string_equal(assign(ALL, 6), "012012");
+    assert_string_equal(assign(0x6, 4), "1212");
+    assert_string_equal(assign(0x4, 2), "22");
     EACH_DEVICE (device, ALL)
         note(device, MILLISECOND - device * MICROSECOND);
-    assert_string_equal(deal(ALL, 6), "210210");
+    assert_string_equal(assign(ALL, 6), "210210");
 }
 
-static void ratings_decide_until_both_are_timed(void **state)
+static void scan_rates_decide_until_both_are_timed(void **state)
 {
     (void)state;
     engine.devices[1].scan_rate = 2.4;
-    assert_string_equal(deal(0x3, 7), "1101101");
+    assert_string_equal(assign(0x3, 7), "1101101");
     note(1, 100 * MILLISECOND);
-    assert_string_equal(deal(0x3, 7), "1101101");
+    assert_string_equal(assign(0x3, 7), "1101101");
     note(0, MILLISECOND);
-    assert_string_equal(deal(0x3, 4), "0000");
+    assert_string_equal(assign(0x3, 4), "0000");
 }
 
-static void another_kind_of_batch_says_nothing(void **state)
+static void another_workload_says_nothing(void **state)
 {
     (void)state;
     note(1, MILLISECOND);
-    device_costs_record(&costs, 0, KIND + COST_ENTRIES, SECOND, SECOND, now);
-    assert_string_equal(deal(0x3, 4), "0101");
+    device_costs_record(&costs, 0, WORKLOAD + COST_ENTRIES, SECOND, SECOND, now);
+    assert_string_equal(assign(0x3, 4), "0101");
 }
 
 static void a_slow_device_stands_by_until_its_next_trial(void **state)
@@ -83,25 +83,25 @@ static void a_slow_device_stands_by_until_its_next_trial(void **state)
         for (int trial = 0; trial < 2; trial++) {
             note(0, cases[i].elapsed);
             now += cases[i].wait - 1;
-            assert_string_equal(deal(0x3, ENGINE_SLOTS + 1), "11111");
+            assert_string_equal(assign(0x3, ENGINE_SLOTS + 1), "11111");
             now++;
-            assert_string_equal(deal(0x3, 4), "0101");
+            assert_string_equal(assign(0x3, 4), "0101");
         }
     }
 }
 
-static void one_hiccup_benches_no_device(void **state)
+static void one_slow_batch_idles_no_device(void **state)
 {
     (void)state;
     note(0, MILLISECOND);
     note(1, MILLISECOND);
     note(1, SECOND);
-    assert_string_equal(deal(0x3, 4), "0010");
+    assert_string_equal(assign(0x3, 4), "0010");
     note(1, SECOND);
     note(1, SECOND);
-    assert_string_equal(deal(0x3, 4), "0000");
+    assert_string_equal(assign(0x3, 4), "0000");
     note(1, MILLISECOND);
-    assert_string_equal(deal(0x3, 4), "0101");
+    assert_string_equal(assign(0x3, 4), "0101");
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
@@ -110,10 +110,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(equal_devices_share),
-        TEST(ratings_decide_until_both_are_timed),
-        TEST(another_kind_of_batch_says_nothing),
+        TEST(scan_rates_decide_until_both_are_timed),
+        TEST(another_workload_says_nothing),
         TEST(a_slow_device_stands_by_until_its_next_trial),
-        TEST(one_hiccup_benches_no_device),
+        TEST(one_slow_batch_idles_no_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -218,7 +218,7 @@ bool command_histogram(struct server *server, const struct options *options)
     struct output output;
     struct histogram_job job = {.options = options};
     bool ok = output_open(&output, options->output) &&
-              (!options->private_daemon || load_points(server, options)) &&
+              (!options->private_daemon || command_load(server, options)) &&
               server_ok(server, knnd_info(server->client, options->name, &job.report)) &&
               ask(&job) && server_ok(server, knnd_fill_histogram(server->client, job.histogram));
     if (ok)

@@ -306,32 +306,19 @@ static bool upload(struct broadcast *commits, const struct options *options)
 
 /* ---- Commands ---- */
 
-static bool upload_to_one(struct broadcast *commits, const struct options *options)
-{
-    return upload(commits, options) &&
-           (broadcast_error(commits, 0) == NULL || COMPLAIN("%s", broadcast_error(commits, 0)));
-}
-
-bool load_points(struct server *server, const struct options *options)
-{
-    struct broadcast commits = {.servers = &(struct server_list){.each = server, .count = 1}};
-    bool ok = upload_to_one(&commits, options);
-    broadcast_free(&commits);
-    return ok;
-}
-
 bool command_load(struct server *server, const struct options *options)
 {
     struct broadcast commits = {.servers = &(struct server_list){.each = server, .count = 1}};
-    const knnd_index *index =
-        upload_to_one(&commits, options) ? broadcast_index(&commits, 0) : NULL;
+    bool ok = upload(&commits, options) && (broadcast_error(&commits, 0) == NULL ||
+                                            COMPLAIN("%s", broadcast_error(&commits, 0)));
+    const knnd_index *index = ok && !options->private_daemon ? broadcast_index(&commits, 0) : NULL;
     if (index != NULL && options->json)
         describe_print(describe_index(index), true);
     else if (index != NULL)
         say("loaded %s: %" PRIu64 " x %u %s", knnd_index_name(index), knnd_index_points(index),
             knnd_index_dimensions(index), knnd_dtype_name(knnd_index_dtype(index)));
     broadcast_free(&commits);
-    return index != NULL;
+    return ok;
 }
 
 bool command_load_replicas(const struct server_list *servers, const struct options *options)

@@ -313,12 +313,10 @@ static void *allocate_ring(struct pipeline *pipeline, size_t batches)
     char *block = must(pages_allocate(roundup(MAX(batches * each, 1), HUGE_PAGE)));
     for (size_t i = 0; i < batches; i++) {
         char *start = block + i * each;
-        pipeline->ring[i] = (struct batch){
-            .answers = answers_place(search->question, search->type, rows, start),
-            .queries.radii = radii > 0 ? (void *)(start + answers) : NULL,
-            .queries.points = start + answers + radii,
-        };
         struct batch *batch = &pipeline->ring[i];
+        answers_place(&batch->answers, search->question, search->type, rows, start);
+        batch->queries.radii = radii > 0 ? (void *)(start + answers) : NULL;
+        batch->queries.points = start + answers + radii;
         if (search->table != NULL && search->table->kept.count > 0)
             batch->queries.kept = batch->answers.kept = &batch->kept;
         if (dtype_is_textual(search->type))

@@ -6,6 +6,7 @@
 #include "client/cli/server.h"
 #include "client/formats/table.h"
 
+/* Also loads the points of --points into a private daemon, and then prints nothing. */
 bool command_load(struct server *server, const struct options *options);
 bool command_list(struct server *server, const struct options *options);
 bool command_info(struct server *server, const struct options *options);
@@ -36,9 +37,6 @@ struct table *load_open(const struct options *options, const char *path,
 /* Allocates room for that many of the table's rows. */
 struct table_rows load_allocate(const struct table *table, size_t rows);
 void load_free(const struct table_rows *rows);
-
-/* Loads the options' points under their name. */
-bool load_points(struct server *server, const struct options *options);
 
 /* Reports a load on several servers, and returns whether all have committed the same generation. */
 bool replicas_report_load(const struct broadcast *commits, const struct options *options);

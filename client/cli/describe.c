@@ -62,7 +62,7 @@ json_t *describe_index(const knnd_index *index)
     return description;
 }
 
-static int digits_of(double real)
+int round_trip_digits(double real)
 {
     int digits = DBL_DIG;
     for (char text[32]; digits < DBL_DECIMAL_DIG; digits++) {
@@ -80,7 +80,8 @@ static int digits_for(const json_t *value)
     int digits = DBL_DIG;
     for (size_t i = 0; i < json_array_size(value); i++) {
         const json_t *each = json_array_get(value, i);
-        int inner = json_is_real(each) ? digits_of(json_real_value(each)) : digits_for(each);
+        int inner =
+            json_is_real(each) ? round_trip_digits(json_real_value(each)) : digits_for(each);
         digits = MAX(digits, inner);
     }
     for (void *at = json_object_iter((json_t *)value); at != NULL;

@@ -1,6 +1,5 @@
 #include "client/cli/histogram.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "client/cli/describe.h"
 #include "client/formats/console.h"
 #include "client/formats/decimal.h"
 
@@ -98,23 +98,13 @@ static double round_digits(double edge, int digits)
     return strtod(text, NULL);
 }
 
-/* Writes no more digits than the edge needs to read back, so that 0.1 stays 0.1. */
-static void write_edge(FILE *file, double edge)
-{
-    int digits = DBL_DIG;
-    while (round_digits(edge, digits) != edge)
-        digits++;
-    fprintf(file, "%.*g,", digits, edge);
-}
-
 void histogram_write(FILE *file, const char *prefix, const struct edges *edges,
                      const uint64_t *tallies)
 {
     for (size_t high = 1; high < edges->count; high++) {
-        fputs(prefix, file);
-        write_edge(file, edges->values[high - 1]);
-        write_edge(file, edges->values[high]);
-        fprintf(file, "%" PRIu64 "\n", tallies[high]);
+        double from = edges->values[high - 1], to = edges->values[high];
+        fprintf(file, "%s%.*g,%.*g,%" PRIu64 "\n", prefix, round_trip_digits(from), from,
+                round_trip_digits(to), to, tallies[high]);
     }
 }
 

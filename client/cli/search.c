@@ -27,58 +27,38 @@ knnd_query *question_query(const struct question *question, const knnd_index *in
 
 /* ---- Answers ---- */
 
-/* In bytes. */
-struct array_sizes {
-    size_t tallies, ids, distances, counts, scores, edits, exact;
-};
+/* Takes the block's next `size` bytes. Without a block it only counts them. */
+static void *carve(char *block, size_t *used, size_t size)
+{
+    *used += size;
+    return block != NULL && size > 0 ? block + *used - size : NULL;
+}
 
-static struct array_sizes sizes_of(const struct question *question, knnd_dtype type, size_t rows)
+size_t answers_place(struct answers *answers, const struct question *question, knnd_dtype type,
+                     size_t rows, void *block)
 {
     enum question_kind kind = question->kind;
+    *answers = (struct answers){.rows = rows};
     rows = roundup(rows, 2); /* which keeps every array aligned */
     size_t neighbours = kind == NEAREST ? rows * question->k : 0;
     size_t matches = kind == MATCHES ? rows * question->k : 0;
-    size_t edits = type == KNND_TEXT ? matches : 0;
+    size_t ids = question->with_ids ? neighbours + matches : 0;
     size_t distances = kind == KTH ? rows : question->with_distances ? neighbours : 0;
-    return (struct array_sizes){
-        .tallies = question_tallies(question) * sizeof(uint64_t),
-        .ids = question->with_ids ? (neighbours + matches) * sizeof(int64_t) : 0,
-        .distances = distances * real_size(type),
-        .counts =
-            kind == NEAREST || kind == COUNTS || kind == MATCHES ? rows * sizeof(uint32_t) : 0,
-        .scores = matches * sizeof(uint32_t),
-        .edits = edits * sizeof(uint32_t),
-        .exact = roundup(edits * sizeof(bool), sizeof(uint64_t)),
-    };
+    size_t counts = kind == NEAREST || kind == COUNTS || kind == MATCHES ? rows : 0;
+    size_t edits = type == KNND_TEXT ? matches : 0, used = 0;
+    answers->tallies = carve(block, &used, question_tallies(question) * sizeof(uint64_t));
+    answers->ids = carve(block, &used, ids * sizeof(int64_t));
+    answers->distances = carve(block, &used, distances * real_size(type));
+    answers->counts = carve(block, &used, counts * sizeof(uint32_t));
+    answers->scores = carve(block, &used, matches * sizeof(uint32_t));
+    answers->edits = carve(block, &used, edits * sizeof(uint32_t));
+    answers->exact = carve(block, &used, roundup(edits * sizeof(bool), sizeof(uint64_t)));
+    return used;
 }
 
 size_t answers_size(const struct question *question, knnd_dtype type, size_t rows)
 {
-    struct array_sizes sizes = sizes_of(question, type, rows);
-    return sizes.tallies + sizes.ids + sizes.distances + sizes.counts + sizes.scores + sizes.edits +
-           sizes.exact;
-}
-
-static void *carve(char **block, size_t size)
-{
-    *block += size;
-    return size > 0 ? *block - size : NULL;
-}
-
-struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
-                             void *block)
-{
-    struct array_sizes sizes = sizes_of(question, type, rows);
-    struct answers answers = {.rows = rows};
-    char *rest = block;
-    answers.tallies = carve(&rest, sizes.tallies);
-    answers.ids = carve(&rest, sizes.ids);
-    answers.distances = carve(&rest, sizes.distances);
-    answers.counts = carve(&rest, sizes.counts);
-    answers.scores = carve(&rest, sizes.scores);
-    answers.edits = carve(&rest, sizes.edits);
-    answers.exact = carve(&rest, sizes.exact);
-    return answers;
+    return answers_place(&(struct answers){0}, question, type, rows, NULL);
 }
 
 void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
@@ -98,16 +78,16 @@ void answers_attach(const struct answers *answers, const struct question *questi
 
 /* ---- Matches ---- */
 
-static bool check_column_values(const struct column_values *amounts, const char *option,
+static bool check_column_values(const struct column_values *list, const char *option,
                                 const knnd_index *index)
 {
     const char *name = knnd_index_name(index);
-    if (amounts->count > 0 && knnd_index_dtype(index) != KNND_I64)
+    if (list->count > 0 && knnd_index_dtype(index) != KNND_I64)
         return COMPLAIN("%s is for integers, but index '%s' holds %s", option, name,
                         knnd_dtype_name(knnd_index_dtype(index)));
-    return amounts->count <= 1 || amounts->count == knnd_index_dimensions(index) ||
-           COMPLAIN("%s has %zu values, but index '%s' has %u columns", option, amounts->count,
-                    name, knnd_index_dimensions(index));
+    return list->count <= 1 || list->count == knnd_index_dimensions(index) ||
+           COMPLAIN("%s has %zu values, but index '%s' has %u columns", option, list->count, name,
+                    knnd_index_dimensions(index));
 }
 
 static bool check_match_options(const struct question *question, const knnd_index *index)
@@ -118,10 +98,10 @@ static bool check_match_options(const struct question *question, const knnd_inde
            check_column_values(&question->weights, "--weights", index);
 }
 
-static uint64_t value_for_column(const struct column_values *amounts, uint32_t column,
+static uint64_t value_for_column(const struct column_values *list, uint32_t column,
                                  uint64_t otherwise)
 {
-    return amounts->count > 0 ? amounts->values[column % amounts->count] : otherwise;
+    return list->count > 0 ? list->values[column % list->count] : otherwise;
 }
 
 static knnd_item item_around(const struct question *question, uint32_t column, int64_t value)
@@ -262,7 +242,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
     if (has_table && !waits && (search->table = open_table(options, options->dtype)) == NULL)
         return false;
 
-    if ((options->private_daemon && !load_points(server, options)) ||
+    if ((options->private_daemon && !command_load(server, options)) ||
         !server_ok(server, knnd_info(server->client, options->name, &search->report)))
         return false;
 

@@ -35,9 +35,9 @@ struct answers {
 /* The size of the answers' arrays, for an index of that type: a multiple of 8 bytes. */
 size_t answers_size(const struct question *question, knnd_dtype type, size_t rows);
 
-/* Lays the arrays out in a block of answers_size(). */
-struct answers answers_place(const struct question *question, knnd_dtype type, size_t rows,
-                             void *block);
+/* Lays the arrays out in a block of answers_size(), and returns that size. */
+size_t answers_place(struct answers *answers, const struct question *question, knnd_dtype type,
+                     size_t rows, void *block);
 
 /* Makes the arrays a query's output, unless it asks for lists. */
 void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,

@@ -70,6 +70,7 @@ static _Noreturn void become_daemon(char *address, int log, pid_t parent)
     _exit(EXIT_FAILURE);
 }
 
+/* Runs the knnd beside this program, or else on PATH. */
 static bool spawn(struct private_daemon *daemon)
 {
     int log[2];
@@ -112,25 +113,13 @@ static void private_daemon_stop(struct private_daemon *daemon)
     }
     if (daemon->log != NULL)
         fclose(daemon->log);
-    unlink(socket_of(daemon));
-    rmdir(daemon->folder);
+    if (*daemon->address != '\0') { /* the folder was made */
+        unlink(socket_of(daemon));
+        rmdir(daemon->folder);
+    }
     temporary_unregister(socket_of(daemon));
     temporary_unregister(daemon->folder);
     free(daemon);
-}
-
-/* Runs the knnd beside this program, or else on PATH. Returns once it listens, or NULL. */
-static struct private_daemon *private_daemon_start(void)
-{
-    struct private_daemon *daemon = allocate(1, sizeof *daemon);
-    if (!make_folder(daemon)) {
-        free(daemon);
-        return NULL;
-    }
-    if (spawn(daemon) && (relay(daemon) || COMPLAIN("the private daemon did not start")))
-        return daemon;
-    private_daemon_stop(daemon);
-    return NULL;
 }
 
 /* ---- Connections ---- */
@@ -184,9 +173,11 @@ static bool server_open(struct server *server, const char *address, knnd_options
                               .timeout = options->timeout,
                               .retry = retries ? options->retry : 0};
     if (options->private_daemon) {
-        server->daemon = private_daemon_start();
-        if (server->daemon == NULL)
+        server->daemon = allocate(1, sizeof *server->daemon);
+        if (!make_folder(server->daemon) || !spawn(server->daemon))
             return false;
+        if (!relay(server->daemon))
+            return COMPLAIN("the private daemon did not start");
         server->address = server->daemon->address;
     }
     server->client = server_connect(server);

@@ -26,8 +26,6 @@ static const char *parse_address(struct option_arg *arg)
     return address_parse(&parsed, arg->text);
 }
 
-const struct option_type address_value = {.parse = parse_address};
-
 /* ---- Numbers ---- */
 
 static const char *parse_timeout(struct option_arg *arg)
@@ -40,9 +38,6 @@ static const char *parse_rate(struct option_arg *arg)
 {
     return option_seconds.parse(arg) == NULL ? NULL : "expected a number above 0 and below 1e9";
 }
-
-const struct option_type timeout_value = {.parse = parse_timeout};
-const struct option_type rate_value = {.parse = parse_rate};
 
 /* ---- Words ---- */
 
@@ -59,10 +54,6 @@ static const char *const units[] = {
     [KNND_KILOMETRES] = "km", [KNND_METRES] = "m",
 };
 
-const struct option_type dtype_value = {OPTION_CHOICES(dtypes)};
-const struct option_type metric_value = {OPTION_CHOICES(metrics)};
-const struct option_type unit_value = {OPTION_CHOICES(units)};
-
 const char *unit_name(knnd_unit unit)
 {
     return units[unit == KNND_DEFAULT_UNIT ? KNND_DEGREES : unit];
@@ -74,9 +65,6 @@ static const char *parse_format(struct option_arg *arg)
     return format_is_extension(arg->text) ? NULL : "expected " FORMAT_NAMES;
 }
 
-const struct option_type format_value = {
-    .parse = parse_format, .suggestions = "csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin"};
-
 static const char *parse_encoding(struct option_arg *arg)
 {
     iconv_t converter = iconv_open("UTF-8", arg->text);
@@ -85,9 +73,6 @@ static const char *parse_encoding(struct option_arg *arg)
     iconv_close(converter);
     return option_text.parse(arg); /* iconv takes an empty name for the locale's encoding */
 }
-
-const struct option_type encoding_value = {.parse = parse_encoding,
-                                           .suggestions = "$(iconv -l | tr -d /)"};
 
 /* Reads a mark, given by its name or as itself. Returns '\0' for anything else. */
 static char take_mark(const char *text)
@@ -112,16 +97,11 @@ static const char *parse_delimiter(struct option_arg *arg)
     return valid ? NULL : "expected " DELIMITER_NAMES;
 }
 
-const struct option_type delimiter_value = {.parse = parse_delimiter,
-                                            .suggestions = "comma semicolon tab space"};
-
 static const char *parse_decimal(struct option_arg *arg)
 {
     char mark = *(char *)arg->field = take_mark(arg->text);
     return mark == '.' || mark == ',' ? NULL : "expected point or comma";
 }
-
-const struct option_type decimal_value = {.parse = parse_decimal, .suggestions = "point comma"};
 
 /* ---- Lists ---- */
 
@@ -162,8 +142,6 @@ static const char *parse_lines(struct option_arg *arg)
     return "there can be 32 lines or ranges at most";
 }
 
-const struct option_type lines_value = {.parse = parse_lines};
-
 static const char *parse_box(struct option_arg *arg)
 {
     const char *text = arg->text;
@@ -179,8 +157,6 @@ static const char *parse_box(struct option_arg *arg)
     }
     return "there are more periods than axes";
 }
-
-const struct option_type box_value = {.parse = parse_box};
 
 static bool take_column_values(const char *text, struct column_values *list, uint64_t min,
                                uint64_t max)
@@ -204,16 +180,12 @@ static const char *parse_tolerances(struct option_arg *arg)
                : "expected a whole number, 0 or more; or one for each column, with commas between";
 }
 
-const struct option_type tolerances_value = {.parse = parse_tolerances};
-
 static const char *parse_weights(struct option_arg *arg)
 {
     return take_column_values(arg->text, arg->field, 1, 65536)
                ? NULL
                : "expected a whole number from 1 to 65536 for each column, with commas between";
 }
-
-const struct option_type weights_value = {.parse = parse_weights};
 
 /* ---- Bins ---- */
 
@@ -249,8 +221,6 @@ static const char *parse_edges(struct option_arg *arg)
     return edges_ascend(edges) ? NULL : "the edges are out of order; each must be above the last";
 }
 
-const struct option_type edges_value = {.parse = parse_edges};
-
 /* Reads a finite number and a colon. Returns what follows them, or NULL. */
 static const char *take_end(const char *text, double *end)
 {
@@ -271,8 +241,6 @@ static const char *parse_bins(struct option_arg *arg)
         return "expected LOW:HIGH:N: two finite numbers, and how many bins; or N, for a histogram";
     return range->low < range->high ? NULL : "LOW must be below HIGH";
 }
-
-const struct option_type bins_value = {.parse = parse_bins};
 
 /* Reads a number, which may be left out, and then the mark. Returns what follows, or NULL. */
 static const char *take_limit(const char *text, char mark, double *limit)
@@ -298,8 +266,6 @@ static const char *parse_where(struct option_arg *arg)
     return range.low < range.high ? NULL : "LOW must be below HIGH";
 }
 
-const struct option_type where_value = {.parse = parse_where};
-
 static const char *parse_column(struct option_arg *arg)
 {
     struct bins *bins = arg->field;
@@ -307,8 +273,6 @@ static const char *parse_column(struct option_arg *arg)
     arg->field = &bins->columns[bins->column_count++];
     return option_text.parse(arg);
 }
-
-const struct option_type column_value = {.parse = parse_column};
 
 void bins_free(struct bins *bins)
 {
@@ -318,3 +282,27 @@ void bins_free(struct bins *bins)
     free(bins->wheres);
     free(bins->columns);
 }
+
+/* ---- The types ---- */
+
+const struct option_type address_value = {.parse = parse_address};
+const struct option_type timeout_value = {.parse = parse_timeout};
+const struct option_type rate_value = {.parse = parse_rate};
+const struct option_type dtype_value = {OPTION_CHOICES(dtypes)};
+const struct option_type metric_value = {OPTION_CHOICES(metrics)};
+const struct option_type unit_value = {OPTION_CHOICES(units)};
+const struct option_type format_value = {
+    .parse = parse_format, .suggestions = "csv xyz fvecs ivecs bvecs fbin ibin u8bin i8bin"};
+const struct option_type encoding_value = {.parse = parse_encoding,
+                                           .suggestions = "$(iconv -l | tr -d /)"};
+const struct option_type delimiter_value = {.parse = parse_delimiter,
+                                            .suggestions = "comma semicolon tab space"};
+const struct option_type decimal_value = {.parse = parse_decimal, .suggestions = "point comma"};
+const struct option_type lines_value = {.parse = parse_lines};
+const struct option_type box_value = {.parse = parse_box};
+const struct option_type tolerances_value = {.parse = parse_tolerances};
+const struct option_type weights_value = {.parse = parse_weights};
+const struct option_type edges_value = {.parse = parse_edges};
+const struct option_type bins_value = {.parse = parse_bins};
+const struct option_type where_value = {.parse = parse_where};
+const struct option_type column_value = {.parse = parse_column};

@@ -70,11 +70,8 @@ void request_init(struct request *request, const struct workload *workload, size
 {
     const struct search *search = workload->search;
     void *block = allocate(answers_size(search->question, search->type, rows), 1);
-    *request = (struct request){
-        .workload = workload,
-        .block = block,
-        .answers = answers_place(search->question, search->type, rows, block),
-    };
+    *request = (struct request){.workload = workload, .block = block};
+    answers_place(&request->answers, search->question, search->type, rows, block);
 }
 
 void request_clear(struct request *request)

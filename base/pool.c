@@ -85,21 +85,16 @@ struct loop_slice {
     struct error error;
 };
 
-static bool take_step(const struct parallel_loop *loop, size_t number, void *scratch,
-                      struct error *error)
-{
-    if (loop->cancel != NULL && atomic_load_explicit(loop->cancel, memory_order_relaxed))
-        return FAIL(error, ERROR_CANCELLED, "the work was cancelled");
-    return loop->step(loop->context, number, scratch, error);
-}
-
 static void run_slice(struct job *job)
 {
     struct loop_slice *slice = CONTAINER_OF(job, struct loop_slice, job);
-    void *scratch = malloc(slice->loop->scratch_size);
+    const struct parallel_loop *loop = slice->loop;
+    void *scratch = malloc(loop->scratch_size);
     bool ok = scratch != NULL || error_no_memory(&slice->error);
     for (size_t number = slice->first; ok && number < slice->end; number++)
-        ok = take_step(slice->loop, number, scratch, &slice->error);
+        ok = is_cancelled(loop->cancel)
+                 ? FAIL(&slice->error, ERROR_CANCELLED, "the work was cancelled")
+                 : loop->step(loop->context, number, scratch, &slice->error);
     free(scratch);
     slice->ok = ok;
 }

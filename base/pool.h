@@ -25,6 +25,12 @@ void pool_finish(struct pool *pool);
 
 /* ---- Parallel loops ---- */
 
+/* `cancel` may be NULL. */
+static inline bool is_cancelled(const atomic_bool *cancel)
+{
+    return cancel != NULL && atomic_load_explicit(cancel, memory_order_relaxed);
+}
+
 struct parallel_loop {
     /* `scratch` has `scratch_size` bytes that no other thread uses. */
     bool (*step)(const void *context, size_t number, void *scratch, struct error *error);

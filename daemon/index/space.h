@@ -25,10 +25,6 @@ void scalar_convert(enum scalar to_type, void *to, enum scalar from_type, const 
 size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void *values,
                            size_t count);
 
-/* Sets `error` to say why such a value was refused. */
-void scalar_explain_invalid(enum scalar index_type, double value, uint64_t row, size_t column,
-                            struct error *error);
-
 /* ---- Spaces ---- */
 
 #define MAX_DIMENSIONS 1024
@@ -165,15 +161,8 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 /* The smallest key that reports at least `edge`; infinity, if no finite one does. */
 uint64_t smallest_key_from(const struct key_converter *converter, double edge);
 
-/* ---- The sphere's trigonometry ----
- *
- * It is within a few units in the last place. The C library's last bits vary with its version and
- * the CPU, so replicas would disagree; these are the same on every host. */
-
-/* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
-void trig_sincos(double degrees, double *sine, double *cosine);
-
-/* The arcsine in radians, of a value from 0 to 1. A larger value never gives a smaller angle. */
+/* The sphere's arcsine in radians, of a value from 0 to 1. A larger value never gives a smaller
+ * angle, and every host gives the same one. */
 double trig_arcsine(double value);
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "base/pool.h"
 #include "daemon/index/points.h"
 #include "daemon/index/quickselect.h"
 
@@ -40,14 +41,9 @@ struct underflow_search {
     uint64_t pairs_left;
 };
 
-static bool is_cancelled(const struct underflow_search *search)
-{
-    return search->cancel != NULL && atomic_load_explicit(search->cancel, memory_order_relaxed);
-}
-
 static bool is_over(const struct underflow_search *search)
 {
-    return search->result->found || is_cancelled(search);
+    return search->result->found || is_cancelled(search->cancel);
 }
 
 static bool is_small(const struct underflow_search *search, double value)
@@ -266,5 +262,5 @@ bool underflow_find(struct underflow *underflow, const struct points *points,
     } else if (!search_pairs(&search, marks)) {
         return error_no_memory(error);
     }
-    return !is_cancelled(&search) || FAIL(error, ERROR_CANCELLED, "the build was cancelled");
+    return !is_cancelled(cancel) || FAIL(error, ERROR_CANCELLED, "the build was cancelled");
 }

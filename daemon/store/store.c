@@ -76,7 +76,7 @@ bool store_default_path(char path[PATH_MAX], const char *address, struct error *
     return length < PATH_MAX || FAIL(error, ERROR_STORAGE, "the state folder's path is too long");
 }
 
-/* ---- Making, locking and listing a folder. Errors leave its path to the caller. ---- */
+/* ---- Making and locking a folder. Errors leave its path to the caller. ---- */
 
 static int open_folder(const char *path)
 {
@@ -149,30 +149,6 @@ static int open_and_lock(const char *path, struct error *error)
     return folder;
 }
 
-struct folder_listing {
-    struct dirent **entries;
-    size_t count;
-};
-
-/* The entries that `wanted` accepts, in no order. */
-static bool folder_list(int folder, int (*wanted)(const struct dirent *),
-                        struct folder_listing *listing, struct error *error)
-{
-    int count = scandirat(folder, ".", &listing->entries, wanted, NULL);
-    if (count < 0)
-        return DISK_FAIL(error, "cannot list it");
-    listing->count = (size_t)count;
-    return true;
-}
-
-static void listing_clear(struct folder_listing *listing)
-{
-    for (size_t i = 0; i < listing->count; i++)
-        free(listing->entries[i]);
-    free(listing->entries);
-    *listing = (struct folder_listing){0};
-}
-
 /* ---- Names ---- */
 
 static bool name_file(struct file_name *file, const char *name, struct error *error)
@@ -227,17 +203,25 @@ static void discard(const struct store *store, const struct file_name *name)
     unlinkat(store->folder, name->text, 0);
 }
 
+static void free_entries(struct dirent **entries, int count)
+{
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+}
+
 static bool remove_drafts(const struct store *store, struct error *error)
 {
-    struct folder_listing drafts;
-    if (!folder_list(store->folder, is_draft, &drafts, error))
-        return false;
+    struct dirent **drafts;
+    int count = scandirat(store->folder, ".", &drafts, is_draft, NULL);
+    if (count < 0)
+        return DISK_FAIL(error, "cannot list it");
     bool ok = true;
-    for (size_t i = 0; ok && i < drafts.count; i++) {
-        const char *name = drafts.entries[i]->d_name;
+    for (int i = 0; ok && i < count; i++) {
+        const char *name = drafts[i]->d_name;
         ok = unlinkat(store->folder, name, 0) == 0 || DISK_FAIL(error, "cannot remove %s", name);
     }
-    listing_clear(&drafts);
+    free_entries(drafts, count);
     return ok;
 }
 
@@ -309,26 +293,27 @@ static int by_age(const void *first, const void *second)
 bool store_each(struct store *store, void (*visit)(const char *name, void *context), void *context,
                 struct error *error)
 {
-    struct folder_listing files;
-    if (!folder_list(store->folder, is_index, &files, error))
-        return wrap_folder_error(store->path, error);
-    struct dated_entry *sorted = calloc(files.count + 1, sizeof *sorted);
+    struct dirent **files;
+    int count = scandirat(store->folder, ".", &files, is_index, NULL);
+    if (count < 0)
+        return DISK_FAIL(error, "cannot list it") || wrap_folder_error(store->path, error);
+    struct dated_entry *sorted = calloc((size_t)count + 1, sizeof *sorted);
     if (sorted == NULL) {
-        listing_clear(&files);
+        free_entries(files, count);
         return error_no_memory(error);
     }
-    for (size_t i = 0; i < files.count; i++) {
-        char *name = files.entries[i]->d_name;
+    for (int i = 0; i < count; i++) {
+        char *name = files[i]->d_name;
         struct stat status; /* if this fails, reading the file will say why */
         bool is_known = fstatat(store->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
         *strrchr(name, '.') = '\0';
         sorted[i] = (struct dated_entry){name, is_known ? status.st_mtim : (struct timespec){0}};
     }
-    qsort(sorted, files.count, sizeof *sorted, by_age);
-    for (size_t i = 0; i < files.count; i++)
+    qsort(sorted, (size_t)count, sizeof *sorted, by_age);
+    for (int i = 0; i < count; i++)
         visit(sorted[i].name, context);
     free(sorted);
-    listing_clear(&files);
+    free_entries(files, count);
     return true;
 }
 

@@ -92,12 +92,6 @@ static inline uint32_t corpus_first_keyword(const struct corpus *corpus, size_t 
     return directory[block * corpus->shape.type.columns + column];
 }
 
-static inline uint32_t corpus_first_posting(const struct corpus *corpus, size_t block)
-{
-    const uint32_t *starts = corpus->parts[CORPUS_STARTS];
-    return starts[corpus_first_keyword(corpus, block, 0)];
-}
-
 /* Returns a corpus whose parts are not yet filled, and that has no terms or lines; or NULL. */
 struct corpus *corpus_allocate(const struct corpus_shape *shape);
 

@@ -32,11 +32,6 @@ struct build_job {
     uint32_t first_tile, tiles;
 };
 
-static bool cancelled(const struct tree_builder *build)
-{
-    return build->cancel != NULL && atomic_load_explicit(build->cancel, memory_order_relaxed);
-}
-
 /* Writes a tile, and the box around it. */
 static void write_tile(const struct tree_builder *build, size_t tile,
                        const struct select_item *entries, size_t count)
@@ -161,7 +156,7 @@ static void build_run(struct tree_builder *build, uint32_t first_tile, uint32_t 
         count = tree->shape.points - first;
     struct select_item *entries = build->entries + first;
 
-    if (cancelled(build))
+    if (is_cancelled(build->cancel))
         return;
     if (tiles == 1) {
         write_tile(build, first_tile, entries, count);
@@ -232,7 +227,7 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
         free(build.projected.values);
     free(build.entries);
 
-    if (!allocated || cancelled(&build)) {
+    if (!allocated || is_cancelled(cancel)) {
         tree_destroy(tree);
         if (allocated)
             error_set(error, ERROR_CANCELLED, "the build was cancelled");

@@ -17,7 +17,6 @@ net = declare_dependency(
     'stream.c',
     'tls.c',
     'user_check.c',
-    'watchdog.c',
     dependencies: net_needs,
   ),
 )

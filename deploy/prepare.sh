@@ -9,6 +9,10 @@ build_packages=(gcc libc6-dev meson pkgconf protobuf-c-compiler libprotobuf-c-de
     libmicrohttpd-dev libcfitsio-dev libutf8proc-dev libyaml-dev zlib1g-dev)
 # shellcheck disable=SC2034 # likewise
 debian_packages=(build-essential chrpath debhelper)
+# shellcheck disable=SC2034 # likewise
+fuzz_packages=(clang-14 libclang-rt-14-dev llvm-14 python3-numpy)
+# shellcheck disable=SC2034 # likewise
+lint_packages=(clang-14 clang-format-14 clang-tidy-14 shellcheck python3-venv)
 
 say() {
     echo "${0##*/}: $*" >&2

@@ -12,6 +12,8 @@ import pytest
 import knnd
 from programs import BUILD, SOURCE, run
 
+pytestmark = pytest.mark.slow
+
 PAGE = (SOURCE / "docs/python.md").read_text()
 RECIPE = SOURCE / "client/python/examples/redshifts.py"
 SDSS = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent"), "formats/sdss_galaxy_colors.npy")

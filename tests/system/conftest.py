@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from pytest import mark
 
 from credentials import Authority
 from faults import DeviceFaults
@@ -12,16 +13,18 @@ from wire import Client, table
 
 os.environ.pop("KNND_SERVER", None)
 
+# The paths differ mostly in their kernels, which no sanitizer sees. So for each backend, only the
+# one with the most work on the host runs under those.
 PATHS = [
-    "vector,unrouted,unflushed,unspread",
-    "vector,routed,flushed,rotated,spread",
-    "portable,routed,unflushed,unspread",
-    "portable,unrouted,flushed,halved",
-    "ptx,routed,unflushed,unspread",
-    "ptx,unrouted,unflushed,rotated,spread",
-    "ptx,unrouted,flushed,unhalved,unspread",
-    "ptx,routed,flushed,halved,spread",
-    "ptx,routed,flushed,halved,rotated",
+    pytest.param("vector,unrouted,unflushed,unspread", marks=mark.unsanitized),
+    pytest.param("vector,routed,flushed,rotated,spread", marks=mark.slow),
+    pytest.param("portable,routed,unflushed,unspread", marks=mark.portable),
+    pytest.param("portable,unrouted,flushed,halved", marks=mark.portable),
+    pytest.param("ptx,routed,unflushed,unspread", marks=mark.unsanitized),
+    pytest.param("ptx,unrouted,unflushed,rotated,spread", marks=[mark.slow, mark.unsanitized]),
+    pytest.param("ptx,unrouted,flushed,unhalved,unspread", marks=mark.unsanitized),
+    pytest.param("ptx,routed,flushed,halved,spread"),
+    pytest.param("ptx,routed,flushed,halved,rotated", marks=[mark.slow, mark.unsanitized]),
 ]
 
 

@@ -82,6 +82,7 @@ if pytest.found()
       descriptors,
     ],
     suite: 'system',
+    priority: 1,  # the longest starts first
     timeout: 3600,
   )
 endif

@@ -19,6 +19,8 @@ FAKE_PEER = """
 import os
 from scipy.spatial import cKDTree
 
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
+
 class KDTree(cKDTree):
     def query(self, queries, k):
         distances, ids = super().query(queries, k + 1)

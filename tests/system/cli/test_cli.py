@@ -355,7 +355,7 @@ VALUES |= {"delimiter": "tab", "decimal": "point", "edges": "0,1", "where": "x=0
 VALUES |= {"server": "unix:none"}
 
 
-@pytest.mark.skipif(SANITIZE != "none", reason="it starts knn 1,000 times")
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("command", sorted(COMMANDS))
 def test_a_commands_help_has_just_the_options_that_it_takes(command, listed):
     def complaint(*words):

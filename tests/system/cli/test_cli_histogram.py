@@ -9,6 +9,8 @@ import pytest
 
 from programs import knn
 
+pytestmark = pytest.mark.data_only
+
 STARS = b'x,"b, v",mag\n-1,0,10\n0,0,1\n1,5,100\n3,5,1000\n'
 
 

@@ -12,6 +12,8 @@ import matching
 from programs import knn
 from writers import npy
 
+pytestmark = pytest.mark.data_only
+
 PARTS = "id,colour,size,shape\n70,1,10,5\n71,1,12,6\n72,2,10,5\n73,3,99,7\n"
 NAMES = "Müller\nMiller\n\nSchmidt\n"
 

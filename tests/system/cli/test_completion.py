@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from programs import BUILD, SANITIZE, SOURCE, options_in_help, run
+from programs import BUILD, SOURCE, options_in_help, run
 from shells import Shell
 
-pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
+pytestmark = pytest.mark.unsanitized
 
 COMMANDS = {
     "load",

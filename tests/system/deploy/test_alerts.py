@@ -6,9 +6,9 @@ import pytest
 
 import host
 from credentials import Authority
-from programs import SANITIZE, SOURCE, Daemon, run
+from programs import SOURCE, Daemon, run
 
-pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
+pytestmark = pytest.mark.unsanitized
 
 RULES = SOURCE / "deploy/alerts.yml"
 CASES = SOURCE / "tests/system/deploy/alerts_test.yml"

@@ -11,12 +11,13 @@ import pytest
 
 import host
 import programs
-from programs import BUILD, SANITIZE, SOURCE, Daemon, rows_of, run
+from programs import BUILD, SOURCE, Daemon, rows_of, run
 from shells import Shell
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder"),
-    pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing"),
+    pytest.mark.unsanitized,
 ]
 
 

@@ -8,7 +8,6 @@ import yaml
 
 from programs import (
     DEADLINE,
-    SANITIZE,
     SOURCE,
     Daemon,
     check_config,
@@ -19,7 +18,7 @@ from programs import (
     run,
 )
 
-pytestmark = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
+pytestmark = pytest.mark.unsanitized
 
 MANIFEST = (SOURCE / "deploy/kubernetes.yaml").read_text()
 IMAGE = (SOURCE / "deploy/Containerfile").read_text()

@@ -13,11 +13,13 @@ import pytest
 from credentials import Secrets
 from faults import DeviceFaults
 from haproxy import PROGRAM, SHIPPED, Proxy
-from programs import DEADLINE, SANITIZE, SOURCE, Daemon, default_of, eventually, knn, run
+from programs import DEADLINE, SOURCE, Daemon, default_of, eventually, knn, run
 from wire import Client
 
 sys.path.append(str(SOURCE / "client/python/src"))
 import knnd
+
+pytestmark = pytest.mark.slow
 
 # The queries are enough for several requests in flight on one connection.
 POINTS, QUERIES = np.split(np.random.default_rng(7).random((45_000, 2)), [5000])
@@ -26,7 +28,6 @@ WORKERS = 6
 NO_TIMEOUTS = ["--device-timeout", 0, "--device-check", 0, "--drain-timeout", 0]
 # To a daemon, the proxy is a local user like any other.
 OPEN = ["--anonymous", "admin"]
-unsanitized = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
 
 
 @pytest.fixture(autouse=True)
@@ -139,7 +140,7 @@ def is_at_work(daemon):
 
 
 @pytest.mark.parametrize("secured", [False, True], ids=["plain", "TLS and tokens"])
-@pytest.mark.parametrize("ask", [by_knn, pytest.param(by_python, marks=unsanitized)])
+@pytest.mark.parametrize("ask", [by_knn, pytest.param(by_python, marks=pytest.mark.unsanitized)])
 def test_a_kill_and_a_drain_lose_no_query_and_change_no_answer(here, ask, secured):
     guards, admin, access = [], {}, {}
     if secured:
@@ -182,7 +183,7 @@ def connections(daemon):
     return daemon.metrics()["connections"]
 
 
-@unsanitized
+@pytest.mark.unsanitized
 def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
     """It is answered by the replica that drains. Once that is back, it gets the next clients."""
     daemons, proxy = cluster
@@ -217,7 +218,7 @@ def test_a_restart_costs_even_a_client_that_never_retries_nothing(cluster):
         assert connections(back) == 2
 
 
-@unsanitized
+@pytest.mark.unsanitized
 def test_a_replica_that_differs_is_an_error_and_never_a_mixture(cluster):
     daemons, proxy = cluster
     pinned = int(daemons[0].json("info", "scan")["generation"], 16)
@@ -234,7 +235,7 @@ def test_a_replica_that_differs_is_an_error_and_never_a_mixture(cluster):
     assert outcomes == {7, knnd.StaleError, knnd.NotFoundError}
 
 
-@unsanitized
+@pytest.mark.unsanitized
 def test_clients_that_start_while_no_replica_is_up_wait_for_one(cluster):
     daemons, proxy = cluster
     expected = [ask(daemons[0].address, {}, 0) for ask in (by_knn, by_python)]

@@ -7,11 +7,12 @@ import pytest
 import container
 import host
 from credentials import Authority
-from programs import BUILD, SANITIZE, eventually, rows_of, run
+from programs import BUILD, eventually, rows_of, run
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder"),
-    pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing"),
+    pytest.mark.unsanitized,
 ]
 
 INSTALL = "dpkg --install /mnt/*.deb"

@@ -65,6 +65,7 @@ def test_a_dead_device_fails_requests_until_it_recovers(faulty, device):
 
 
 @pytest.mark.parametrize(("path", "k"), [("routed", 1), ("flushed,halved,rotated", 1000)])
+@pytest.mark.sweep
 def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
     env = device.env | {"KNND_TEST_PATH": path}
     with Daemon(env=env) as daemon, Client(daemon) as client:
@@ -100,6 +101,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sweep
 def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
     def ask():
         answers = client.ask("points", POINTS[:3], **question)
@@ -131,6 +133,7 @@ def test_failing_each_device_call_of_each_kind_leaks_nothing(device, kind):
     assert device.objects == 0
 
 
+@pytest.mark.sweep
 def test_failing_each_device_call_of_a_start_leaks_nothing(device, tmp_path):
     """The daemon exits with the reason, or refuses the index, or tries again and serves it."""
 

@@ -11,6 +11,8 @@ import pytest
 from programs import DEADLINE, Daemon, eventually, pause
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.slow
+
 TIMEOUT = 3
 
 

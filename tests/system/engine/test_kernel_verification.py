@@ -378,6 +378,7 @@ def test_a_device_error_blocks_no_kernel_and_ends_no_second_start(device, gpus):
 
 
 @pytest.mark.parametrize("kind", ["device", "memory"])
+@pytest.mark.sweep
 def test_failing_each_call_of_a_trial_leaks_nothing_and_blocks_no_kernel(gpu, tmp_path, kind):
     host = HostFaults.at(tmp_path)
     env = gpu.miscompiling("none", 0) | host.env

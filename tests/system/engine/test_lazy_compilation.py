@@ -8,6 +8,8 @@ import pytest
 from programs import DEADLINE, SANITIZE, eventually
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.slow
+
 # Each has a count of 3.
 QUESTIONS = {
     "large k": {"k": 1025, "max_distance": 1},

@@ -6,6 +6,8 @@ import pytest
 
 from programs import BUILD, SANITIZE, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
 @pytest.mark.skipif(SANITIZE != "none", reason="both want to be loaded first")

@@ -16,6 +16,8 @@ from programs import BUILD, Daemon, eventually
 from scan import Scan, flat_keys
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.slow
+
 ROWS = 60_001  # so the last chunk is short, and so is its last leaf
 POINTS = lattice(ROWS)
 # On the lattice, between its points, and outside it.
@@ -188,6 +190,7 @@ def test_a_replacement_does_not_quietly_become_streamed(size):
 
 
 @pytest.mark.parametrize("question", [{"k": 5}, {"radius": 0.25}], ids=["nearest", "lists"])
+@pytest.mark.sweep
 def test_failing_each_device_call_of_a_streamed_index_leaks_nothing(device, question):
     points, queries = POINTS[:9000], QUERIES[:3]
     with Daemon("--device-memory", "80K", env=device.env) as daemon, Client(daemon) as client:

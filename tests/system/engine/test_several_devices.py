@@ -21,6 +21,8 @@ from placement import (
 from programs import BUILD, DEADLINE, Daemon, eventually, run
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.slow
+
 POINTS = lattice(60_001)
 QUERIES = POINTS[:60] + np.float32(0.125)
 WATCHED = "--http", "127.0.0.1:0", "--device-check", 0.05

@@ -116,7 +116,10 @@ def test_a_batch_that_overruns_gives_way_and_is_answered_later(sliced, device):
     assert all(answers.row(nth) == due for nth in range(200))
 
 
-@pytest.mark.parametrize("path", ["sliced", "sliced,flushed", "portable,sliced"])
+@pytest.mark.parametrize(
+    "path",
+    ["sliced", "sliced,flushed", pytest.param("portable,sliced", marks=pytest.mark.portable)],
+)
 def test_a_search_resumes_among_nodes_that_hold_nothing_for_it(path):
     """From the centre of a ring, nearly all boxes above the leaves are in reach, but no leaf is."""
     angles = np.linspace(0, 2 * np.pi, 1 << 22, endpoint=False)

@@ -10,6 +10,8 @@ import pytest
 from sample_tables import CLOUD, EXPECTED, POINTS, VERTICES, nearest, with_header
 from writers import fbin, fits, las, npy, ply, vecs
 
+pytestmark = pytest.mark.data_only
+
 
 def patched(content, at, form, *values):
     return content[:at] + struct.pack(form, *values) + content[at + struct.calcsize(form) :]

@@ -11,6 +11,8 @@ from astropy.io import fits as astropy
 from sample_tables import CLOUD, EXPECTED, POINTS, VERTICES, each_itself, nearest, with_header
 from writers import LAS_POINT_SIZES, fbin, fits, las, npy, ply, records, vecs
 
+pytestmark = pytest.mark.data_only
+
 XYZ = np.column_stack([VERTICES[axis] for axis in "xyz"])
 
 

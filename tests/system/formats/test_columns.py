@@ -11,6 +11,8 @@ from programs import knn, rows_of
 from sample_tables import EXPECTED, POINTS, nearest
 from writers import fits, npy, records
 
+pytestmark = pytest.mark.data_only
+
 
 def test_columns_by_name_or_number(daemon, read):
     text = b"id,Y,X,name\n7,2,1,a\n8,4,3,b\n9,6,5,c\n"

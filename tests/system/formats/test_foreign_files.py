@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import SANITIZE, run
+from programs import run
 from sample_tables import each_itself, nearest
 from writers import las, npy, records, vecs
 
@@ -27,8 +27,7 @@ REAL = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent")) / "formats"
 POINTS = np.random.default_rng(7).random((3, 3)) * 80
 X, Y, Z = POINTS.T
 
-pytestmark = pytest.mark.usefixtures("here")
-runs_python = pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers would learn nothing")
+pytestmark = [pytest.mark.data_only, pytest.mark.usefixtures("here")]
 
 
 def refusal(daemon, name):
@@ -247,7 +246,7 @@ def arrow():
     return sys.modules["pyarrow"]
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_parquet_keeps_long_lists_nulls_and_large_integers(daemon, arrow):
     vectors = np.random.default_rng(8).random((2, 1001), "f4")
     ids = [2**62 + 1, None, 2**62 + 3]
@@ -264,7 +263,7 @@ def test_parquet_keeps_long_lists_nulls_and_large_integers(daemon, arrow):
     assert nearest(daemon, npy(vectors)) == [(0, 0, 0, 0), (1, 0, 2, 0)]
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_parquet_keeps_a_named_index(daemon, arrow):
     pandas = sys.modules["pandas"]
     index = pandas.RangeIndex(100, 130, 10, name="star")  # which is stored as no column
@@ -275,7 +274,7 @@ def test_parquet_keeps_a_named_index(daemon, arrow):
     assert found == [(row, 0, star, 0) for row, star in enumerate(index)]
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_arrow_makes_no_coordinate_of_an_unnamed_index(daemon, arrow):
     frame = sys.modules["pandas"].DataFrame(POINTS, [7, 3, 9])
     arrow.feather.write_feather(arrow.Table.from_pandas(frame), "a.feather")
@@ -284,7 +283,7 @@ def test_arrow_makes_no_coordinate_of_an_unnamed_index(daemon, arrow):
     assert_loads(daemon, made, POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_an_arrow_stream_has_its_structs_flattened(daemon, arrow):
     table = arrow.table({"mag": Z, "pos": [{"x": x, "y": y} for x, y, _ in POINTS]})
     with arrow.ipc.new_stream("a.arrows", table.schema) as stream:
@@ -294,7 +293,7 @@ def test_an_arrow_stream_has_its_structs_flattened(daemon, arrow):
     assert_loads(daemon, made, POINTS[:, :2])
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_geoparquet_has_its_points_as_wkt(daemon, arrow):
     forms = [("<BI3d", 1, 1001), (">BI3d", 0, 2**31 + 1), ("<BI3d8x", 1, 3001)]
     points = [struct.pack(*form, *point) for form, point in zip(forms, POINTS, strict=True)]
@@ -324,7 +323,7 @@ JSON = {
 }
 
 
-@runs_python
+@pytest.mark.unsanitized
 @pytest.mark.usefixtures("arrow")
 @pytest.mark.parametrize("kind", JSON)
 def test_json(daemon, kind):
@@ -335,7 +334,7 @@ def test_json(daemon, kind):
     assert_loads(daemon, made, POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 @pytest.mark.usefixtures("arrow")
 def test_json_lines_in_gzip(daemon):
     text = "".join(f"{json.dumps(record)}\n" for record in RECORDS) + "\n"
@@ -344,7 +343,7 @@ def test_json_lines_in_gzip(daemon):
     assert_loads(daemon, convert(daemon, unpacked, "JSON Lines"), POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_each_sheet_of_a_workbook(daemon):
     book = pytest.importorskip("openpyxl").Workbook()
     sheet, points = book.create_sheet("Sites"), POINTS.round(12)  # a workbook has 15 digits
@@ -369,7 +368,7 @@ CATALOGUES = {
 }
 
 
-@runs_python
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("what", CATALOGUES)
 def test_a_catalogue_keeps_its_units(daemon, what):
     Path("a\n.txt").write_text(CATALOGUES[what])
@@ -386,7 +385,7 @@ def test_a_catalogue_keeps_its_units(daemon, what):
 # ---- Point clouds and arrays ----
 
 
-@runs_python
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("what", ["LAZ", "COPC, a kind of LAZ"])
 def test_laz(daemon, what):
     pytest.importorskip("lazrs")
@@ -401,7 +400,7 @@ def test_laz(daemon, what):
     assert_loads(daemon, convert(daemon, "a.laz", what), integers / 4)
 
 
-@runs_python
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("data", ["ascii", "binary"])
 def test_pcd(daemon, data):
     size = 4 if data == "ascii" else 8  # text has more digits than it admits
@@ -413,7 +412,7 @@ def test_pcd(daemon, data):
     assert_loads(daemon, convert(daemon, "a", "PCD"), POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_hdf5(daemon):
     with pytest.importorskip("h5py").File("a.h5", "w") as file:
         file.update({"train": POINTS, "version": 1, "a/b/whole": records(x=X, y=Y)})
@@ -424,7 +423,7 @@ def test_hdf5(daemon):
     assert_loads(daemon, folder / "scan.table_3.npy", POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_safetensors(daemon):
     head = {
         "__metadata__": {"format": "pt"},
@@ -439,13 +438,13 @@ def test_safetensors(daemon):
     assert np.load(folder / "brief.npy").tolist() == [[1.5, -2]]
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_matlab(daemon):
     pytest.importorskip("scipy.io").savemat("a.mat", {"points": POINTS, "title": "scan"})
     assert_loads(daemon, convert(daemon, "a.mat", "a MATLAB file") / "points.npy", POINTS)
 
 
-@runs_python
+@pytest.mark.unsanitized
 def test_real_copc_gives_the_points_of_its_las(daemon):
     laspy = pytest.importorskip("laspy")
     if not (REAL / "simple.copc.laz").exists():

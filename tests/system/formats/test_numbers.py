@@ -11,6 +11,8 @@ from data_folder import contents
 from programs import SOURCE, Daemon, eventually
 from wire import REALS, Client, Pairs, RefusedError, table
 
+pytestmark = pytest.mark.data_only
+
 KEPT = SOURCE / "tests/stored/1"
 UNDERFLOWING = SOURCE / "tests/stored/underflowing"
 DTYPES = ["f4", "f8"]

@@ -14,6 +14,8 @@ from programs import SOURCE, rows_of
 from sample_tables import each_itself, nearest
 from writers import npy, records
 
+pytestmark = pytest.mark.data_only
+
 CASES = tomllib.loads((SOURCE / "tests/columns.toml").read_text())
 ASKS = {
     "columns": "--columns",

@@ -12,6 +12,8 @@ from astropy.io import fits
 from sample_tables import each_itself, nearest
 from writers import npy
 
+pytestmark = pytest.mark.data_only
+
 FOLDER = Path(os.environ.get("KNND_TEST_DATA", "/nonexistent")) / "formats"
 FILES = sorted(FOLDER.glob("*"))
 

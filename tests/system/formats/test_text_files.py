@@ -10,6 +10,8 @@ from programs import run
 from sample_tables import EXPECTED, POINTS, each_itself, nearest
 from writers import npy
 
+pytestmark = pytest.mark.data_only
+
 CLEAN = {
     "no header": "1,2\n3,4\n5,6\n",
     "header": "x,y\n1,2\n3,4\n5,6",

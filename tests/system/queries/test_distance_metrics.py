@@ -14,6 +14,8 @@ import pytest
 from scan import RADIAN, Scan, chords, cosine_distances, flat_keys
 from wire import REALS, Client
 
+pytestmark = pytest.mark.data_only
+
 ROWS, QUERIES = 5000, 40
 FIRST_OWN = 1003
 SKIPPED = [0, FIRST_OWN, FIRST_OWN + 7, FIRST_OWN + 8, FIRST_OWN + QUERIES - 1, ROWS - 1]

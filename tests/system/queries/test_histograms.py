@@ -8,6 +8,8 @@ import pytest
 from placement import lattice, on_two, placement_of
 from wire import Client, Pairs, RefusedError, Request
 
+pytestmark = pytest.mark.data_only
+
 UNSQUARED = {"metric": "METRIC_MANHATTAN"}  # so that tiny values keep their type
 RANDOM = np.random.default_rng(8)
 

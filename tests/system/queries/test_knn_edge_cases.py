@@ -8,6 +8,8 @@ from pytest import approx
 
 from wire import RefusedError, table
 
+pytestmark = pytest.mark.data_only
+
 
 def nearest(client, point, k, **options):
     return client.query("case", [point], k, **options).row(0)

@@ -8,6 +8,8 @@ import pytest
 from programs import Daemon
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.data_only
+
 POINTS = [(1, 0), (0, 1), (math.nan, 0), (-1, 0), (0, -1), (3, 4)]
 LABELS = [2**63 - 1, 2**53 + 1, 99, -1, -(2**63), 2**53 + 1]
 NEAREST = [0, 1, 3, 4, 5]

@@ -8,6 +8,8 @@ from pytest import approx
 
 from wire import Pairs, RefusedError, table
 
+pytestmark = pytest.mark.data_only
+
 COUNTS = {"detail": "DETAIL_COUNTS"}
 LARGE_K = 1025  # the first that no walk holds
 

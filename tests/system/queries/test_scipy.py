@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+pytestmark = pytest.mark.data_only
+
 CLIENTS = 16
 K = 10
 # A folder of .npy tables to try as well as the generated ones.

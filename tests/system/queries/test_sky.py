@@ -11,6 +11,8 @@ from programs import Daemon
 from scan import RADIAN, chords
 from wire import Client
 
+pytestmark = pytest.mark.data_only
+
 DATA = os.environ.get("KNND_TEST_DATA")
 SPHERE = {"metric": "METRIC_SPHERE"}
 # Of a chord, for the rounding of either side. It is 0.06 micrometres on the Earth.

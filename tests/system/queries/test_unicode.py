@@ -12,6 +12,8 @@ from matching import TEXT, TOKENS, ask, load
 from programs import SOURCE, Daemon
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.data_only
+
 COMPOSED, DECOMPOSED = "Ren\u00e9e", "Rene\u0301e"
 # It triples in NFC.
 NOTE = "\U0001d160"

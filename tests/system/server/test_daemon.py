@@ -22,6 +22,8 @@ def knnd(*arguments, **options):
     return run(BUILD / "knnd", *arguments, **options)
 
 
+@pytest.mark.slow
+@pytest.mark.data_only
 def test_self_test(tmp_path):
     assert "passed" in knnd("--self-test", env={"XDG_STATE_HOME": tmp_path}).stdout
     assert not list(tmp_path.iterdir())

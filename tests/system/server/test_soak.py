@@ -3,7 +3,11 @@
 import json
 import sys
 
+import pytest
+
 from programs import SOURCE, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak():

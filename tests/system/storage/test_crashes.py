@@ -13,10 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
+import pytest
+
 from data_folder import drafts, drop, is_complete, load, served, stored
 from faults import HostFaults
 from programs import Daemon, eventually
 from wire import Client
+
+pytestmark = pytest.mark.slow
 
 HELD_CALLS = ["pwrite64", "fsync", "renameat2", "unlinkat", "renameat"]
 KILLS = int(os.environ.get("KNND_TEST_KILLS", 4 * len(HELD_CALLS)))

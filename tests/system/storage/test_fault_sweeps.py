@@ -31,6 +31,8 @@ from faults import FILES, MEMORY, OPENSSL, HostFaults
 from programs import eventually
 from wire import Client, RefusedError
 
+pytestmark = pytest.mark.sweep
+
 TOKEN = "a-token-for-the-sweeps"
 ROWS = 20_000  # a file of two blocks, and a build that is shared out
 EXTRAS = {"labels": np.arange(ROWS), "box": [4, 4, 4]}

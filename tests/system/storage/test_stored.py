@@ -15,6 +15,8 @@ from programs import SOURCE, Daemon
 from scan import RADIAN, chords, cosine_distances, flat_keys
 from wire import REALS, Client
 
+pytestmark = [pytest.mark.data_only, pytest.mark.slow]
+
 KEPT = SOURCE / "tests/stored/1"
 BOX = (50, math.inf, 30.5)
 K = 5
@@ -133,6 +135,7 @@ def test_a_restart_serves_every_kind_as_it_was(tmp_path):
     assert identities(tmp_path) == files
 
 
+@pytest.mark.portable
 def test_a_file_serves_on_another_search_path_without_being_rebuilt(tmp_path):
     """Each daemon adds a file, and serves those of all before it as they were written."""
     kind, answers = KINDS["skipped"], []

@@ -1,9 +1,9 @@
 """What the tests of installing need from the host. They skip, by its name, whatever it lacks."""
 
+import fcntl
 import os
 import shutil
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -34,14 +34,18 @@ def require_packages(*lists):
 
 def packages(tmp_path_factory):
     """The path of each .deb by its name. They are built once, in a copy that is then gone."""
-    return build_packages(tmp_path_factory.getbasetemp())
-
-
-@cache
-def build_packages(scratch):
     require_packages("build_packages", "debian_packages")
-    stage = Path(tempfile.mkdtemp(dir=scratch))
-    built = run(SOURCE / "deploy/package", scratch / "the packages", env={"TMPDIR": stage})
-    assert not os.listdir(stage)
-    paths = built.stdout.splitlines()
+    scratch = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        scratch = scratch.parent  # which all the workers share
+    with open(scratch / "packages.txt", "a+") as listing:
+        fcntl.flock(listing, fcntl.LOCK_EX)
+        listing.seek(0)
+        if not (built := listing.read()):
+            stage = tempfile.mkdtemp(dir=scratch)
+            command = SOURCE / "deploy/package", scratch / "the packages"
+            built = run(*command, env={"TMPDIR": stage}).stdout
+            assert not os.listdir(stage)
+            listing.write(built)
+    paths = built.splitlines()
     return {Path(path).name.split("_")[0]: Path(path) for path in paths if "-dbgsym_" not in path}

@@ -106,8 +106,12 @@ class Daemon:
             env={**os.environ, **fresh_state(), **(env or {})},
             **popen,
         )
-        if wait:
-            self.await_log("listening on")
+        try:
+            if wait:
+                self.await_log("listening on")
+        except BaseException:
+            self.process.kill()  # __exit__ will not run
+            raise
 
     @property
     def log(self):

@@ -25,7 +25,7 @@ static enum role role_of(const struct keyring *keyring, const struct credential 
     for (unsigned i = 0; i < keyring->count; i++) {
         bool matches = CRYPTO_memcmp(keyring->keys[i].credential.digest, credential->digest,
                                      sizeof credential->digest) == 0;
-        role |= matches * keyring->keys[i].role; /* no token has two */
+        role |= matches * keyring->keys[i].role; /* no token has two roles */
     }
     return role;
 }
@@ -47,7 +47,7 @@ enum role keyring_role(const struct keyring *keyring, const struct credential *c
 
 static bool add(struct keyring *keyring, const char *token, enum role role, struct error *error)
 {
-    /* Or a token that was struck out in the manner of knnd.conf would be one still. */
+    /* Otherwise a token that was commented out as in knnd.conf would still be accepted. */
     if (token[0] == ';')
         return FAIL(error, ERROR_INVALID, "a comment starts with '#' here, and no token with ';'");
     for (const char *at = token; *at != '\0'; at++) {

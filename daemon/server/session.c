@@ -40,7 +40,8 @@ static void publish_load(struct loop_context *context)
     context->queued = context->work = 0;
 }
 
-/* Both are changes, and may wrap. Other loops hear at once only of a large rise in `queued`. */
+/* Adds changes to the load, which may wrap. Other loops hear at once only of a large rise in
+ * `queued`. */
 static void add_load(struct loop_context *context, uint64_t queued, uint64_t work)
 {
     context->queued += queued;

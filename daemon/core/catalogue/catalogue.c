@@ -135,7 +135,8 @@ void index_release(struct index *index)
     if (atomic_fetch_sub(&index->references, 1) > 1)
         return;
     struct catalogue *catalogue = index->catalogue;
-    /* Refunded ahead of the reaper, so that a load straight after a drop finds the room. */
+    /* The memory is given back ahead of the reaper, so that a load straight after a drop finds the
+     * room. */
     pthread_mutex_lock(&catalogue->lock);
     budget_change(&catalogue->stats.budget, &index->reservation, &(struct reservation){0});
     list_remove(&index->in_catalogue);

@@ -93,7 +93,6 @@ static bool begin(struct upload *upload, const struct upload_spec *spec, struct 
 {
     struct index *index = upload->index;
     struct space *space = &index->data.space;
-
     enum metric metric;
     if (!find_metric(spec->metric, &metric, error))
         return false;
@@ -271,7 +270,7 @@ static bool rebuild_tree(struct migration *self, const struct points *points, st
     return data->tree != NULL;
 }
 
-/* Centred points must be split afresh: a box that held period / 2 would bytes the whole axis. */
+/* Centred points must be split afresh: a box that held period / 2 would span the whole axis. */
 static bool migrate(struct migration *self, struct error *error)
 {
     const struct dataset *data = &self->index->data;

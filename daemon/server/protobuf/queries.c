@@ -193,12 +193,10 @@ static void encode_matches(struct sink *sink, const void *any_result, bool more)
 
 /* ---- The table ---- */
 
-#define QUERY(body, question, decode, encode)                         \
-    {                                                                 \
-        KNND__REQUEST__BODY_##body, KNND__QUERY__QUESTION_##question, \
-        {                                                             \
-            decode, REQUEST_QUERY, FRAME_SINK(encode)                 \
-        }                                                             \
+#define ROW(message, asks, decode, encode)                                               \
+    {                                                                                    \
+        .body = KNND__REQUEST__BODY_##message, .question = KNND__QUERY__QUESTION_##asks, \
+        .route = {decode, REQUEST_QUERY, FRAME_SINK(encode)},                            \
     }
 
 static const struct query_route {
@@ -206,13 +204,13 @@ static const struct query_route {
     Knnd__Query__QuestionCase question; /* only a Query has one */
     struct route route;
 } query_routes[] = {
-    QUERY(QUERY, K, decode_knn, encode_neighbours),
-    QUERY(QUERY, _NOT_SET, decode_knn, encode_neighbours),
-    QUERY(QUERY, RADIUS, decode_radius, encode_neighbours),
-    QUERY(QUERY, RADII, decode_radius, encode_neighbours),
-    QUERY(QUERY, EDGES, decode_pairs, encode_pairs),
-    QUERY(HISTOGRAM, _NOT_SET, decode_histogram, encode_histogram),
-    QUERY(MATCH, _NOT_SET, decode_match, encode_matches),
+    ROW(QUERY, K, decode_knn, encode_neighbours),
+    ROW(QUERY, _NOT_SET, decode_knn, encode_neighbours),
+    ROW(QUERY, RADIUS, decode_radius, encode_neighbours),
+    ROW(QUERY, RADII, decode_radius, encode_neighbours),
+    ROW(QUERY, EDGES, decode_pairs, encode_pairs),
+    ROW(HISTOGRAM, _NOT_SET, decode_histogram, encode_histogram),
+    ROW(MATCH, _NOT_SET, decode_match, encode_matches),
 };
 
 const struct route *find_query_route(const Knnd__Request *request)

@@ -1,7 +1,7 @@
 # What requests/fake_host.c intercepts.
 wrapped = '''
   malloc realloc pthread_create pthread_join pthread_setname_np setpriority work_queue_take
-  batcher_delay
+  batcher_delay pool_create pool_submit pool_finish parallel_for
 '''.split()
 
 # Each is named in ./run too.

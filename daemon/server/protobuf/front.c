@@ -238,7 +238,7 @@ static void refuse(struct session *session, const Knnd__Request *request, const 
 static bool serve(struct session *session, const Knnd__Request *request, struct error *error)
 {
     const struct route *route = find_route(request);
-    struct call call = {session, request, .sink = {&route->sink, request->id}};
+    struct call call = {session, request, .sink = {&route->sink, .request_id = request->id}};
     /* A greeting may come from a newer client, with fields that this server does not know. */
     bool is_hello = route->kind == REQUEST_HELLO;
     bool ok = (is_hello || (check_fields(&request->base, error) &&

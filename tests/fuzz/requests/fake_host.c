@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-/* ---- In place of base/log.c and base/pool.c ---- */
+/* ---- In place of base/log.c ---- */
 
 void log_at(enum level level, struct throttle *throttle, const char *format, ...)
 {
@@ -18,12 +18,14 @@ void log_at(enum level level, struct throttle *throttle, const char *format, ...
     va_end(arguments);
 }
 
+/* ---- Pools without threads ---- */
+
 struct pool {
     struct list jobs;
     unsigned threads;
 };
 
-struct pool *pool_create(unsigned threads)
+static struct pool *create_pool(unsigned threads)
 {
     struct pool *pool = malloc(sizeof *pool);
     if (pool != NULL) {
@@ -31,11 +33,6 @@ struct pool *pool_create(unsigned threads)
         pool->threads = threads;
     }
     return pool;
-}
-
-void pool_submit(struct pool *pool, struct job *job)
-{
-    list_append(&pool->jobs, &job->link);
 }
 
 bool host_run_job(struct pool *pool, unsigned nth)
@@ -51,7 +48,7 @@ bool host_run_job(struct pool *pool, unsigned nth)
     return true;
 }
 
-void pool_finish(struct pool *pool)
+static void finish_pool(struct pool *pool)
 {
     while (pool != NULL && host_run_job(pool, 0))
         continue;
@@ -130,6 +127,13 @@ static bool is_short(void)
 WRAP(void *, malloc, (size_t size), return is_short() ? NULL : __real_malloc(size))
 WRAP(void *, realloc, (void *old, size_t size),
      return is_short() ? NULL : __real_realloc(old, size))
+WRAP(struct pool *, pool_create, (unsigned threads), return create_pool(threads))
+WRAP(void, pool_submit, (struct pool * pool, struct job *job), list_append(&pool->jobs, &job->link))
+WRAP(void, pool_finish, (struct pool * pool), finish_pool(pool))
+/* With more threads it would start a real pool, as the linker wraps no call within one file. */
+WRAP(bool, parallel_for,
+     (const struct parallel_loop *loop, UNUSED unsigned threads, struct error *error),
+     return __real_parallel_for(loop, 1, error))
 WRAP(int, pthread_create,
      (UNUSED pthread_t * id, UNUSED void *attributes, void *(*run)(void *), void *context),
      start_thread(run, context);

@@ -20,7 +20,7 @@ from knnd.dask import OwnRows, _catalogue, _load
 from programs import DEADLINE, SOURCE, Daemon, eventually, run
 from sharded import assert_same, bytes_of, index_names, running
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # Along a line, so that the three shards are its thirds.
 POINTS = np.random.default_rng(1).random((3000, 3), "f4") * np.float32([90, 1, 1])

@@ -12,7 +12,7 @@ import pytest
 import knnd
 from programs import BUILD, SOURCE, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 PAGE = (SOURCE / "docs/python.md").read_text()
 RECIPE = SOURCE / "client/python/examples/redshifts.py"

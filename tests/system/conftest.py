@@ -17,14 +17,14 @@ os.environ.pop("KNND_SERVER", None)
 # one with the most work on the host runs under those.
 PATHS = [
     pytest.param("vector,unrouted,unflushed,unspread", marks=mark.unsanitized),
-    pytest.param("vector,routed,flushed,rotated,spread", marks=mark.slow),
+    pytest.param("vector,routed,flushed,rotated,spread", marks=mark.long),
     pytest.param("portable,routed,unflushed,unspread", marks=mark.portable),
     pytest.param("portable,unrouted,flushed,halved", marks=mark.portable),
     pytest.param("ptx,routed,unflushed,unspread", marks=mark.unsanitized),
-    pytest.param("ptx,unrouted,unflushed,rotated,spread", marks=[mark.slow, mark.unsanitized]),
+    pytest.param("ptx,unrouted,unflushed,rotated,spread", marks=[mark.long, mark.unsanitized]),
     pytest.param("ptx,unrouted,flushed,unhalved,unspread", marks=mark.unsanitized),
     pytest.param("ptx,routed,flushed,halved,spread"),
-    pytest.param("ptx,routed,flushed,halved,rotated", marks=[mark.slow, mark.unsanitized]),
+    pytest.param("ptx,routed,flushed,halved,rotated", marks=[mark.long, mark.unsanitized]),
 ]
 
 

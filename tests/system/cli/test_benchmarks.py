@@ -19,7 +19,7 @@ FAKE_PEER = """
 import os
 from scipy.spatial import cKDTree
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
+pytestmark = [pytest.mark.unsanitized, pytest.mark.long]
 
 class KDTree(cKDTree):
     def query(self, queries, k):

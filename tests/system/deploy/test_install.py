@@ -15,7 +15,7 @@ from programs import BUILD, SOURCE, Daemon, rows_of, run
 from shells import Shell
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.long,
     pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder"),
     pytest.mark.unsanitized,
 ]

@@ -19,7 +19,7 @@ from wire import Client
 sys.path.append(str(SOURCE / "client/python/src"))
 import knnd
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # The queries are enough for several requests in flight on one connection.
 POINTS, QUERIES = np.split(np.random.default_rng(7).random((45_000, 2)), [5000])

@@ -10,7 +10,7 @@ from credentials import Authority
 from programs import BUILD, eventually, rows_of, run
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.long,
     pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a build folder"),
     pytest.mark.unsanitized,
 ]

@@ -14,7 +14,7 @@ from placement import TWO_CPUS, first_cpu, on_cpu, placement_of
 from programs import BUILD, Daemon, eventually, run
 from wire import Client, RefusedError
 
-pytestmark = [pytest.mark.data_only, pytest.mark.slow]
+pytestmark = [pytest.mark.data_only, pytest.mark.long]
 
 LINE = np.arange(100, dtype="f4").reshape(-1, 1)
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")

@@ -11,7 +11,7 @@ import pytest
 from programs import DEADLINE, Daemon, eventually, pause
 from wire import Client, RefusedError
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 TIMEOUT = 3
 

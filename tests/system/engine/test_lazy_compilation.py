@@ -8,7 +8,7 @@ import pytest
 from programs import DEADLINE, SANITIZE, eventually
 from wire import Client, RefusedError
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # Each has a count of 3.
 QUESTIONS = {

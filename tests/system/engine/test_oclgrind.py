@@ -6,7 +6,7 @@ import pytest
 
 from programs import BUILD, SANITIZE, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")

@@ -16,7 +16,7 @@ from programs import BUILD, Daemon, eventually
 from scan import Scan, flat_keys
 from wire import Client, RefusedError
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 ROWS = 60_001  # so the last chunk is short, and so is its last leaf
 POINTS = lattice(ROWS)

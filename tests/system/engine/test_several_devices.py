@@ -21,7 +21,7 @@ from placement import (
 from programs import BUILD, DEADLINE, Daemon, eventually, run
 from wire import Client, RefusedError
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 POINTS = lattice(60_001)
 QUERIES = POINTS[:60] + np.float32(0.125)

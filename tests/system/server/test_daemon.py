@@ -22,7 +22,7 @@ def knnd(*arguments, **options):
     return run(BUILD / "knnd", *arguments, **options)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.data_only
 def test_self_test(tmp_path):
     assert "passed" in knnd("--self-test", env={"XDG_STATE_HOME": tmp_path}).stdout

@@ -7,7 +7,7 @@ import pytest
 
 from programs import SOURCE, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_a_short_soak():

@@ -20,7 +20,7 @@ from faults import HostFaults
 from programs import Daemon, eventually
 from wire import Client
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 HELD_CALLS = ["pwrite64", "fsync", "renameat2", "unlinkat", "renameat"]
 KILLS = int(os.environ.get("KNND_TEST_KILLS", 4 * len(HELD_CALLS)))

@@ -15,7 +15,7 @@ from programs import SOURCE, Daemon
 from scan import RADIAN, chords, cosine_distances, flat_keys
 from wire import REALS, Client
 
-pytestmark = [pytest.mark.data_only, pytest.mark.slow]
+pytestmark = [pytest.mark.data_only, pytest.mark.long]
 
 KEPT = SOURCE / "tests/stored/1"
 BOX = (50, math.inf, 30.5)

@@ -6,40 +6,35 @@ void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox)
     list_init(&mailbox->posted);
 }
 
-static struct mailbox *mailbox_of(struct completion_batch *completions)
+static struct mailbox *mailbox_of(struct list *completions)
 {
-    return CONTAINER_OF(completions->tasks.next, struct task, link)->mailbox;
+    return CONTAINER_OF(completions->next, struct task, link)->mailbox;
 }
 
-void completions_init(struct completion_batch *completions)
+void completions_add(struct list *completions, struct task *task)
 {
-    list_init(&completions->tasks);
-}
-
-void completions_add(struct completion_batch *completions, struct task *task)
-{
-    if (!list_empty(&completions->tasks) && mailbox_of(completions) != task->mailbox)
+    if (!list_empty(completions) && mailbox_of(completions) != task->mailbox)
         completions_post(completions);
-    list_append(&completions->tasks, &task->link);
+    list_append(completions, &task->link);
 }
 
-void completions_post(struct completion_batch *completions)
+void completions_post(struct list *completions)
 {
-    if (list_empty(&completions->tasks))
+    if (list_empty(completions))
         return;
     struct mailbox *mailbox = mailbox_of(completions);
     pthread_mutex_lock(&mailbox->lock);
     /* Under the lock, because a loop may close as soon as it has collected its last task. */
     if (list_empty(&mailbox->posted))
         mailbox->wake(mailbox);
-    list_splice(&mailbox->posted, &completions->tasks);
+    list_splice(&mailbox->posted, completions);
     pthread_mutex_unlock(&mailbox->lock);
 }
 
 void task_post(struct task *task)
 {
-    struct completion_batch completions;
-    completions_init(&completions);
+    struct list completions;
+    list_init(&completions);
     completions_add(&completions, task);
     completions_post(&completions);
 }

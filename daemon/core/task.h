@@ -72,7 +72,7 @@ struct task_ops {
     enum request_kind kind;
     /* Hands the task to other threads, one of which will post it to its mailbox. */
     void (*submit)(struct task *task);
-    /* Takes the task back at once and returns true, or else asks that it be posted soon. */
+    /* Takes the task back and returns true, or else asks that it be posted soon. May be NULL. */
     bool (*cancel)(struct task *task);
     /* Called once the task has been collected from the mailbox. */
     enum progress (*complete)(struct task *task);
@@ -106,15 +106,9 @@ void mailbox_collect(struct mailbox *mailbox, struct list *tasks);
 /* Returns a task to its loop. The calling thread must not touch it again. */
 void task_post(struct task *task);
 
-/* Tasks about to be posted. Those for the same loop share one lock and one wake-up. */
-struct completion_batch {
-    struct list tasks;
-};
-
-void completions_init(struct completion_batch *completions);
-
-/* Like task_post(), but the task may wait for completions_post(). */
-void completions_add(struct completion_batch *completions, struct task *task);
-void completions_post(struct completion_batch *completions);
+/* Like task_post(), but the task may wait in a list for completions_post(). Tasks for the same loop
+ * then share one lock and one wake-up. */
+void completions_add(struct list *completions, struct task *task);
+void completions_post(struct list *completions);
 
 #endif

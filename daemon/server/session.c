@@ -190,7 +190,7 @@ static void close_task(struct session *session, struct task *task, unsigned outc
 
     if (!task->in_flight)
         list_remove(&task->link);
-    else if (task->ops->cancel(task))
+    else if (task->ops->cancel != NULL && task->ops->cancel(task))
         mark_idle(task);
     else
         return; /* sessions_deliver() will find it unwanted */

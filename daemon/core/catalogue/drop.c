@@ -47,12 +47,6 @@ static void submit(struct task *task)
     pool_submit(drop->core->commit_thread, &drop->job);
 }
 
-static bool cancel(struct task *task)
-{
-    (void)task;
-    return false;
-}
-
 static enum progress complete(struct task *task)
 {
     const struct error *error = &drop_of(task)->error;
@@ -71,7 +65,6 @@ static void destroy(struct task *task)
 static const struct task_ops drop_task_ops = {
     .kind = REQUEST_DROP,
     .submit = submit,
-    .cancel = cancel,
     .complete = complete,
     .destroy = destroy,
 };

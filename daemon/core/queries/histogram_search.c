@@ -10,11 +10,6 @@ struct histogram_search {
     struct bin_counts *columns; /* room for the result's */
 };
 
-static struct histogram_search *histogram_search_of(struct search *search)
-{
-    return CONTAINER_OF(search, struct histogram_search, search);
-}
-
 static uint32_t count_bins(const struct column_bins *bins)
 {
     return (uint32_t)(count_edges(bins->edges) - 1);
@@ -105,7 +100,7 @@ static bool write_query(struct histogram_search *self, const struct histogram_sp
 
 static bool start(struct search *search, const void *any_spec, struct error *error)
 {
-    struct histogram_search *self = histogram_search_of(search);
+    struct histogram_search *self = (struct histogram_search *)search;
     const struct histogram_spec *spec = any_spec;
     const struct index *index = search->item.index;
     if (!space_keeps_columns(&index->data.space))
@@ -129,7 +124,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
 
 static size_t plan(struct search *search)
 {
-    const struct histogram_writer *writer = &histogram_search_of(search)->writer;
+    const struct histogram_writer *writer = &((struct histogram_search *)search)->writer;
     search->item.queries = 1;
     return writer->results * sizeof(uint64_t) +
            writer->query->bin_specs * sizeof(struct bin_counts);
@@ -137,7 +132,7 @@ static size_t plan(struct search *search)
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct histogram_writer *writer = &histogram_search_of(search)->writer;
+    const struct histogram_writer *writer = &((struct histogram_search *)search)->writer;
     const struct work_item *item = &search->item;
     memcpy(item->slice.input, writer->query, item->element_size);
     memcpy(batch->edges + item->slice.first_result, writer->edges,
@@ -147,7 +142,7 @@ static void fill(struct search *search, struct batch *batch)
 static void answer(struct search *search, struct batch *batch, void *scratch)
 {
     (void)scratch;
-    struct histogram_search *self = histogram_search_of(search);
+    struct histogram_search *self = (struct histogram_search *)search;
     const struct histogram_query *query = self->writer.query;
     const uint64_t *totals = batch->totals + search->item.slice.first_result;
     for (uint32_t i = 0; i < query->bin_specs; i++) {

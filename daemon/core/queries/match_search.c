@@ -51,11 +51,6 @@ struct match_scratch {
 
 _Static_assert(sizeof(struct match_scratch) <= SCRATCH_BYTES, "a worker's scratch holds it");
 
-static struct match_search *match_search_of(struct search *search)
-{
-    return CONTAINER_OF(search, struct match_search, search);
-}
-
 /* The size of what the spec's `lengths` count. */
 static size_t unit_size(const struct match_search *self)
 {
@@ -293,7 +288,7 @@ static bool choose_candidates(struct match_search *self, uint32_t asked, struct 
 
 static bool start(struct search *search, const void *any_spec, struct error *error)
 {
-    struct match_search *self = match_search_of(search);
+    struct match_search *self = (struct match_search *)search;
     const struct match_spec *spec = any_spec;
     const struct dataset *data = &search->item.index->data;
     self->corpus = data->corpus;
@@ -316,7 +311,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
 
 static size_t plan(struct search *search)
 {
-    const struct match_search *self = match_search_of(search);
+    const struct match_search *self = (struct match_search *)search;
     struct work_item *item = &search->item;
     item->queries = (uint32_t)MIN(search->count - search->answered, PIECE_BYTES / row_size(self));
     item->element_starts = self->item_starts + search->answered;
@@ -331,7 +326,7 @@ static void answer_empty(struct search *search)
 
 static void clear(struct search *search)
 {
-    ragged_clear(&match_search_of(search)->queries);
+    ragged_clear(&((struct match_search *)search)->queries);
 }
 
 /* ---- On a device worker ---- */
@@ -353,7 +348,7 @@ static void write_terms(const struct match_search *self, struct string line,
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct match_search *self = match_search_of(search);
+    const struct match_search *self = (struct match_search *)search;
     const struct work_item *work = &search->item;
     struct match_item *items = work->slice.input;
     for (uint32_t i = 0; i < work->slice.queries; i++) {
@@ -403,7 +398,7 @@ static void take_row(const struct match_search *self, struct match_rows *taken,
 
 static void answer(struct search *search, struct batch *batch, void *any_scratch)
 {
-    const struct match_search *self = match_search_of(search);
+    const struct match_search *self = (struct match_search *)search;
     struct match_scratch *scratch = any_scratch;
     size_t first = search->item.slice.first_result;
     struct match_rows taken = {.ids = batch->ids + first, .scores = batch->counts + first};

@@ -12,11 +12,6 @@ struct pair_search {
     uint64_t pairs;   /* so far, wherever they fall */
 };
 
-static struct pair_search *pair_search_of(struct search *search)
-{
-    return CONTAINER_OF(search, struct pair_search, points.search);
-}
-
 static bool check_spec(const struct pair_spec *spec, struct error *error)
 {
     if (spec->points.detail != DETAIL_FULL || spec->points.with_keys || spec->points.row_numbers)
@@ -31,7 +26,7 @@ static bool check_spec(const struct pair_spec *spec, struct error *error)
 
 static bool start(struct search *search, const void *any_spec, struct error *error)
 {
-    struct pair_search *self = pair_search_of(search);
+    struct pair_search *self = (struct pair_search *)search;
     const struct pair_spec *spec = any_spec;
     size_t count = count_edges(spec->edges);
     if (!point_search_start(search, &spec->points, error) || !check_spec(spec, error) ||
@@ -60,7 +55,7 @@ static size_t plan(struct search *search)
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct pair_search *self = pair_search_of(search);
+    const struct pair_search *self = (struct pair_search *)search;
     const struct work_item *item = &search->item;
     point_search_fill(search);
     memcpy(batch->edges + item->slice.first_result, self->edges,
@@ -73,7 +68,7 @@ static void fill(struct search *search, struct batch *batch)
 
 static void reply(struct search *search)
 {
-    const struct pair_search *self = pair_search_of(search);
+    const struct pair_search *self = (struct pair_search *)search;
     const struct work_item *item = &search->item;
     struct pair_result result = {
         .generation = item->index->data.generation,
@@ -90,7 +85,7 @@ static void reply(struct search *search)
 static void answer(struct search *search, struct batch *batch, void *scratch)
 {
     (void)scratch;
-    struct pair_search *self = pair_search_of(search);
+    struct pair_search *self = (struct pair_search *)search;
     const struct work_item *item = &search->item;
     for (size_t i = 0; i < item->group.k; i++)
         self->totals[i] += batch->totals[item->slice.first_result + i];

@@ -34,11 +34,6 @@ struct radius_search {
     uint64_t next_key;
 };
 
-static struct radius_search *radius_search_of(struct search *search)
-{
-    return CONTAINER_OF(search, struct radius_search, points.search);
-}
-
 static bool wants_lists(const struct radius_search *self)
 {
     return self->points.detail != DETAIL_COUNTS;
@@ -68,7 +63,7 @@ static bool copy_radii(struct radius_search *self, struct bytes radii, double *w
 
 static bool start(struct search *search, const void *any_spec, struct error *error)
 {
-    struct radius_search *self = radius_search_of(search);
+    struct radius_search *self = (struct radius_search *)search;
     const struct radius_spec *spec = any_spec;
     if (!point_search_start(search, &spec->points, error))
         return false;
@@ -136,7 +131,7 @@ static size_t plan_lists(struct radius_search *self)
 
 static size_t plan(struct search *search)
 {
-    struct radius_search *self = radius_search_of(search);
+    struct radius_search *self = (struct radius_search *)search;
     return search->answered < self->counted_end ? plan_lists(self) : plan_count(self);
 }
 
@@ -144,7 +139,7 @@ static size_t plan(struct search *search)
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct radius_search *self = radius_search_of(search);
+    const struct radius_search *self = (struct radius_search *)search;
     const struct work_item *item = &search->item;
     point_search_fill(search);
     for (uint32_t i = 0, result = 0; i < item->slice.queries; i++) {
@@ -214,7 +209,7 @@ static void answer_page(struct radius_search *self, struct neighbour_lists page,
 
 static void answer(struct search *search, struct batch *batch, void *scratch)
 {
-    struct radius_search *self = radius_search_of(search);
+    struct radius_search *self = (struct radius_search *)search;
     if (batch->op == &range_count_op)
         answer_counts(self, batch->counts + search->item.slice.first_result);
     else if (batch->op == &range_list_op)

@@ -275,23 +275,6 @@ static bool check_query(const struct query *query, const struct index *index, si
     return handler->check == NULL || handler->check(index, query->spec, room, error);
 }
 
-/* Returns a zeroed search, with the room that its handler wants behind it; or NULL. */
-static struct search *allocate(const struct query *query, const struct index *index,
-                               struct error *error)
-{
-    size_t room = 0;
-    if (!check_query(query, index, &room, error))
-        return NULL;
-    struct search *search = malloc(query->handler->size + room);
-    if (search == NULL) {
-        error_no_memory(error);
-        return NULL;
-    }
-    memset(search, 0, query->handler->size);
-    search->task.cost = room;
-    return search;
-}
-
 struct task *search_create(struct search_context *context, struct client_queues *client,
                            const struct query *query, struct error *error)
 {
@@ -299,12 +282,18 @@ struct task *search_create(struct search_context *context, struct client_queues 
     if (ref == NULL)
         return NULL;
     struct index *index = ref->index;
-    struct search *search = allocate(query, index, error);
+    size_t room = 0;
+    struct search *search = NULL;
+    if (check_query(query, index, &room, error) &&
+        (search = malloc(query->handler->size + room)) == NULL)
+        error_no_memory(error);
     if (search == NULL) {
         index_ref_release(ref);
         return NULL;
     }
 
+    memset(search, 0, query->handler->size);
+    search->task.cost = room;
     search->task.ops = &search_task_ops;
     search->task.index_name = index->name;
     /* Judged by the default op, as the search's own may not be compiled yet. */

@@ -96,29 +96,6 @@ enum health_state health_examine(struct health *health)
     return end <= now || health->relapses >= MAX_RELAPSES ? HEALTH_LOST : state;
 }
 
-bool health_init(struct health *health, struct engine *engine, unsigned device,
-                 uint64_t (*now)(void), const struct health_options *options)
-{
-    *health = (struct health){
-        .engine = engine,
-        .device = device,
-        .now = now,
-        .options = *options,
-        .probe_thread = pool_create(1),
-        .probe.run = probe,
-        .last_success = now(),
-        .trouble_since = NEVER,
-    };
-    for (unsigned slot = 0; slot <= PROBE; slot++)
-        health->busy_since[slot] = NEVER;
-    return health->probe_thread != NULL;
-}
-
-void health_clear(struct health *health)
-{
-    pool_finish(health->probe_thread);
-}
-
 /* ---- All devices ---- */
 
 bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
@@ -126,15 +103,27 @@ bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_
 {
     *monitor = (struct device_monitor){.engine = engine, .alive = engine_devices(engine)};
     bool ok = true;
-    EACH_DEVICE (device, engine_devices(engine))
-        ok &= health_init(&monitor->healths[device], engine, device, now, options);
+    EACH_DEVICE (device, engine_devices(engine)) {
+        struct health *health = &monitor->healths[device];
+        *health = (struct health){engine,
+                                  device,
+                                  now,
+                                  *options,
+                                  .probe_thread = pool_create(1),
+                                  .probe.run = probe,
+                                  .last_success = now(),
+                                  .trouble_since = NEVER};
+        for (unsigned slot = 0; slot <= PROBE; slot++)
+            health->busy_since[slot] = NEVER;
+        ok &= health->probe_thread != NULL;
+    }
     return ok;
 }
 
 void monitor_clear(struct device_monitor *monitor)
 {
     EACH_DEVICE (device, engine_devices(monitor->engine))
-        health_clear(&monitor->healths[device]);
+        pool_finish(monitor->healths[device].probe_thread);
 }
 
 device_set monitor_healthy(const struct device_monitor *monitor)

@@ -36,11 +36,6 @@ struct health {
     uint64_t trouble_since; /* for the examining thread; or NEVER */
 };
 
-/* Returns false if threads are short. It must be cleared even so, which waits for any probe. */
-bool health_init(struct health *health, struct engine *engine, unsigned device,
-                 uint64_t (*now)(void), const struct health_options *options);
-void health_clear(struct health *health);
-
 /* These bracket each batch. One that makes progress may begin again. */
 void health_begin(struct health *health, unsigned slot, uint64_t now);
 void health_end(struct health *health, unsigned slot);
@@ -64,7 +59,8 @@ struct device_monitor {
     enum health_state states[MAX_DEVICES]; /* for the examining thread */
 };
 
-/* Returns false if threads are short. The monitor must be cleared even so. */
+/* Returns false if threads are short. The monitor must be cleared even so, which waits for any
+ * probes. */
 bool monitor_init(struct device_monitor *monitor, struct engine *engine, uint64_t (*now)(void),
                   const struct health_options *options);
 void monitor_clear(struct device_monitor *monitor);

@@ -120,8 +120,8 @@ static void serve(struct device_worker *worker)
     work_queue_finish(&worker->core->queue, plan);
 
     /* Small replies go together. Each large one can be sent while the next is made. */
-    struct completion_batch completions;
-    completions_init(&completions);
+    struct list completions;
+    list_init(&completions);
     LIST_EACH (link, &plan->items) {
         struct work_item *item = work_item_at(link);
         bool retry =

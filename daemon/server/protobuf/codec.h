@@ -35,8 +35,18 @@ static inline ProtobufCBinaryData bytes_to_wire(struct bytes bytes)
 }
 
 /* The core's public enums have the wire's numbers, so even unknown ones pass as they are. */
-#define SAME_NUMBER(ours, prefix) \
-    _Static_assert((int)(ours) == (int)prefix##ours, #ours " has the wire's number")
+#define SAME(type, name) ((int)type##_##name == (int)KNND__##type##__##type##_##name)
+#define SAME_METRIC(name) ((int)METRIC_CODE_##name == (int)KNND__METRIC__METRIC_##name)
+_Static_assert(SAME(DTYPE, F32) && SAME(DTYPE, F64) && SAME(DTYPE, I64) && SAME(DTYPE, TOKENS) &&
+                   SAME(DTYPE, TEXT) && SAME_METRIC(EUCLIDEAN) && SAME_METRIC(MANHATTAN) &&
+                   SAME_METRIC(CHEBYSHEV) && SAME_METRIC(COSINE) && SAME_METRIC(SPHERE) &&
+                   SAME_METRIC(MATCH) && SAME(UNIT, UNSPECIFIED) && SAME(UNIT, DEGREES) &&
+                   SAME(UNIT, ARCMINUTES) && SAME(UNIT, ARCSECONDS) && SAME(UNIT, KILOMETRES) &&
+                   SAME(UNIT, METRES) && SAME(DETAIL, FULL) && SAME(DETAIL, IDS) &&
+                   SAME(DETAIL, COUNTS) && SAME(DETAIL, KTH) && SAME(PLACEMENT, RESIDENT) &&
+                   SAME(PLACEMENT, REPLICATED) && SAME(PLACEMENT, SPLIT) &&
+                   SAME(PLACEMENT, STREAMED),
+               "the core and the wire agree on their numbers");
 
 /* ---- Replies. A frame is NULL if memory is short. ---- */
 

@@ -7,17 +7,6 @@
 #include "daemon/server/protobuf/codec.h"
 #include "proto/wire.h"
 
-SAME_NUMBER(DTYPE_F32, KNND__DTYPE__);
-SAME_NUMBER(DTYPE_F64, KNND__DTYPE__);
-SAME_NUMBER(DTYPE_I64, KNND__DTYPE__);
-SAME_NUMBER(DTYPE_TOKENS, KNND__DTYPE__);
-SAME_NUMBER(DTYPE_TEXT, KNND__DTYPE__);
-
-#define SAME_METRIC(name) ((int)METRIC_CODE_##name == (int)KNND__METRIC__METRIC_##name)
-_Static_assert(SAME_METRIC(EUCLIDEAN) && SAME_METRIC(MANHATTAN) && SAME_METRIC(CHEBYSHEV) &&
-                   SAME_METRIC(COSINE) && SAME_METRIC(SPHERE) && SAME_METRIC(MATCH),
-               "metrics have the wire's numbers");
-
 const struct front protobuf_front = {.encode_error = reply_error};
 
 static bool done(struct call *call)

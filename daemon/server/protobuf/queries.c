@@ -4,17 +4,6 @@
 
 #include "daemon/server/protobuf/codec.h"
 
-SAME_NUMBER(UNIT_UNSPECIFIED, KNND__UNIT__);
-SAME_NUMBER(UNIT_DEGREES, KNND__UNIT__);
-SAME_NUMBER(UNIT_ARCMINUTES, KNND__UNIT__);
-SAME_NUMBER(UNIT_ARCSECONDS, KNND__UNIT__);
-SAME_NUMBER(UNIT_KILOMETRES, KNND__UNIT__);
-SAME_NUMBER(UNIT_METRES, KNND__UNIT__);
-SAME_NUMBER(DETAIL_FULL, KNND__DETAIL__);
-SAME_NUMBER(DETAIL_IDS, KNND__DETAIL__);
-SAME_NUMBER(DETAIL_COUNTS, KNND__DETAIL__);
-SAME_NUMBER(DETAIL_KTH, KNND__DETAIL__);
-
 static bool submit(struct call *call, const struct query_handler *handler, const void *spec,
                    const char *index_name, uint64_t generation, struct error *error)
 {

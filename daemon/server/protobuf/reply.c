@@ -7,11 +7,6 @@
 /* More than a search's frame has beyond its arrays, which is at most 71 bytes. */
 #define ENVELOPE_BYTES 96
 
-SAME_NUMBER(PLACEMENT_RESIDENT, KNND__PLACEMENT__);
-SAME_NUMBER(PLACEMENT_REPLICATED, KNND__PLACEMENT__);
-SAME_NUMBER(PLACEMENT_SPLIT, KNND__PLACEMENT__);
-SAME_NUMBER(PLACEMENT_STREAMED, KNND__PLACEMENT__);
-
 static Knnd__Reply envelope(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body)
 {
     Knnd__Reply reply = KNND__REPLY__INIT;

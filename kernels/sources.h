@@ -20,7 +20,7 @@ extern const char kernel_pair_count[];
 extern const char kernel_query_sort[];
 extern const char kernel_sort[];
 extern const char kernel_chunk_route[];
-extern const char kernel_knn_warp[];
-extern const char kernel_knn_simd[];
+extern const char kernel_traverse_warp[];
+extern const char kernel_traverse_simd[];
 
 #endif

@@ -35,7 +35,7 @@ struct family {
 };
 
 static const struct family lanes = {
-    {kernel_knn_warp, {"knn_traverse"}, true},
+    {kernel_traverse_warp, {"knn_traverse"}, true},
     {kernel_collect_warp, {"knn_collect"}, true},
     {kernel_refine_warp, {"knn_refine"}, true},
     {kernel_range_count, {"range_count"}, true},
@@ -44,7 +44,7 @@ static const struct family lanes = {
     {kernel_select_tree, {"select_init", "select_histogram"}, true},
 };
 static const struct family vectors = {
-    {kernel_knn_simd, {"knn_traverse"}, false},
+    {kernel_traverse_simd, {"knn_traverse"}, false},
     {kernel_collect_simd, {"knn_collect"}, false},
     {kernel_refine_simd, {"knn_refine"}, false},
     {kernel_range_count, {"range_count"}, false},

@@ -1,7 +1,7 @@
-/* Makes the leaves' buffers for a round of a flush: blocks of one array, with a seat for every
- * pair. Their order varies from run to run, and no answer depends on it.
+/* A counting sort of a round's pairs by leaf, which gives each leaf a buffer in one array. The
+ * order within a buffer varies from run to run, and no answer depends on it.
  *
- * Defines: those of groups.h. */
+ * Defines: those of workgroup.h. */
 #include "kernels/layout.h"
 #include "kernels/lib/workgroup.h"
 

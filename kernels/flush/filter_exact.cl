@@ -1,7 +1,7 @@
-/* The filter for any device: it marks the octets that hold a point with a key up to the bound's.
- * A work-group reads a leaf together, each work-item for two queries of the buffer.
+/* The flush's filter for any device: it marks the groups of 8 points that hold a key up to the
+ * query's bound. A work-group reads a leaf together, each work-item for two queries of the buffer.
  *
- * Defines: those of search.h; and GROUP, the work-group's size. */
+ * Defines: those of search.h and workgroup.h. */
 #include "kernels/flush/flush.h"
 
 #define TOGETHER 2

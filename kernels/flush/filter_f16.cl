@@ -1,9 +1,9 @@
-/* The filter for a matrix unit. It marks every octet that filter_exact.cl would, and a few more.
+/* The flush's filter for a matrix unit. It marks all that filter_exact.cl would, and a little more.
  *
  * The sum of a query's columns times a point's starts at |q|^2 less the square of a widened radius,
  * so it ends negative for any point within the bound. docs/exactness.md derives the margin.
  *
- * Defines: those of search.h and lanes.h. */
+ * Defines: those of search.h and subgroup.h. */
 #include "kernels/flush/f16.h"
 #include "kernels/flush/flush.h"
 
@@ -68,7 +68,7 @@ INLINE void load_row(subgroup sg, block *rows, uint h, global const real *leaf_s
     rows->masks[h] = 0;
 }
 
-/* Meets the first `count` blocks with a tile, and shifts the verdicts into their marks. */
+/* Tests the first `count` blocks against a tile, and shifts the outcomes into their masks. */
 INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const uint count,
                         global const uint4 *tile)
 {
@@ -128,13 +128,13 @@ typedef struct {
     global uint *masks;
 } filter_job;
 
-/* Of this lane's nth row. Rows beyond the buffer repeat its last. */
+/* The buffer's entry for this lane's nth row. Rows beyond the buffer repeat its last. */
 INLINE uint2 entry_for(subgroup sg, filter_job at, uint first, uint nth)
 {
     return at.entries[min(first + nth * 8 + sg.lane / 4, at.entry_count - 1)];
 }
 
-/* Meets the leaf with `count` blocks of its buffer, from that seat on. */
+/* Tests the leaf against `count` blocks of its buffer, from the entry `first` on. */
 INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint first,
                          const uint count)
 {
@@ -149,7 +149,7 @@ INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint f
     for (uint tile = 0; tile < at.tiles; tile++)
         filter_tile(sg, table, blocks, count, at.points_f16 + tile * (STEPS * TILE) + sg.lane);
 
-    /* All of them first, or each load would wait for the store before it. */
+    /* All pairs are loaded first, or each load would wait for the store before it. */
     uint pairs[2 * BLOCKS];
     UNROLL
     EACH_OF (nth, 2 * count, 2 * BLOCKS)
@@ -163,7 +163,7 @@ INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint f
     }
 }
 
-/* 32 lanes take a job. */
+/* A subgroup takes a job. */
 GROUP_KERNEL flush_filter(FLUSH_FILTER_ARGUMENTS)
 {
     SUBGROUP_BEGIN(sg);

@@ -1,6 +1,6 @@
 /* Makes the float16 copy of a tree, once, as it comes to a device.
  *
- * Defines: F64, DIMENSIONS, and those of lanes.h. */
+ * Defines: F64, DIMENSIONS, and those of subgroup.h. */
 #include "kernels/flush/f16.h"
 #include "kernels/lib/workgroup.h"
 
@@ -32,8 +32,8 @@ INLINE real centre_leaf(global real *leaf_scale, global const real *leaf, uint c
     return reach;
 }
 
-/* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of octet t. Two
- * steps share two vectors: each has both steps of two matrices. */
+/* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of the tile's
+ * t-th group of 8. Two steps share two vectors: each has both steps of two matrices. */
 INLINE void store_columns(global uint4 *points_f16, uint point, uint column, float2 values)
 {
     uint group8 = point % TILE / GROUP8, matrix = point % GROUP8 / 2, step = column / 8;

@@ -1,7 +1,6 @@
-/* Pairs each unfinished query with the next leaves that its bound reaches, as enlist_lanes.cl does
- * for GPUs.
+/* The source of k-NN's flush on a CPU: see collect_warp.cl.
  *
- * Defines: those of search.h and groups.h. */
+ * Defines: those of search.h and workgroup.h. */
 #include "kernels/lib/tree_simd.h"
 
 GROUP_KERNEL knn_collect(KNN_COLLECT_ARGUMENTS)

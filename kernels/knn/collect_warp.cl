@@ -1,12 +1,13 @@
-/* Pairs each unfinished query with the next leaves that its bound reaches, 32 lanes to a query.
- * It carries on the walk from the query's bookmark, but goes no lower than the leaves' own boxes.
+/* The source of k-NN's flush on a GPU: pairs each unfinished query with the nearest leaves that its
+ * bound still reaches. It carries on the walk from the saved state, but goes no lower than the
+ * leaves' own boxes.
  *
- * Defines: those of search.h and lanes.h. */
+ * Defines: those of search.h and subgroup.h. */
 #include "kernels/lib/tree_warp.h"
 
 #define MAX_LEAF_MASKS (MAX_QUOTA / TILE)
 
-/* The leaves under one node that a query wants. */
+/* Some of the leaves under one node. */
 typedef struct {
     uint first;
     uint leaves; /* a bit for each, from the first */
@@ -19,7 +20,7 @@ INLINE uint open_boxes_within(subgroup sg, search in, cursor at, const projected
     return lane_is_in(sg, open) && before(box, bound) ? pack_key(sg, box.key) : VISITED;
 }
 
-/* Spends the nearest tickets, up to that many, and returns a bit for each. */
+/* Marks the nearest boxes as visited, up to `most` of them, and returns a bit for each. */
 INLINE uint take_nearest(subgroup sg, uint *packed, uint most)
 {
     uint taken = subgroup_ballot(sg, *packed != VISITED);
@@ -31,14 +32,14 @@ INLINE uint take_nearest(subgroup sg, uint *packed, uint most)
     return taken;
 }
 
-/* What a query wants of a round, and where that leaves it. */
+/* The leaves that a query has collected in this round, and the node that it has reached. */
 typedef struct {
     local leaf_mask *leaf_masks;
     uint mask_count, leaves;
     cursor at;
 } leaf_list;
 
-/* Puts back the trail that the bookmark notes, and returns the last node on it. */
+/* Rebuilds the stack from a saved state, and returns the last node on it. */
 INLINE cursor restore_state(subgroup sg, search in, global const struct knn_state *state,
                             local uint *stack, const projected_query *projected, neighbour bound)
 {
@@ -53,7 +54,7 @@ INLINE cursor restore_state(subgroup sg, search in, global const struct knn_stat
     }
 }
 
-/* If it ends at the root without leaves, nothing is left. */
+/* A query that ends at the root without leaves is finished. */
 INLINE void collect_leaves(subgroup sg, search in, leaf_list *list, uint quota, local uint *stack,
                            const projected_query *projected, neighbour bound)
 {
@@ -82,8 +83,8 @@ INLINE void collect_leaves(subgroup sg, search in, leaf_list *list, uint quota, 
     }
 }
 
-/* Returns the first of this team's pairs. A device adds to one counter less often than it could
- * enlist queries, so a work-group claims together. */
+/* Returns the first of this subgroup's pairs. Additions to one counter would limit the kernel's
+ * speed, so a work-group claims its pairs together. */
 INLINE uint claim_together(subgroup sg, local uint shares[SUBGROUPS + 1],
                            global struct round_counters *counters, uint wanted)
 {
@@ -111,7 +112,7 @@ GROUP_KERNEL knn_collect(KNN_COLLECT_ARGUMENTS)
     local uint shares[SUBGROUPS + 1];
     const search in = SEARCH;
 
-    /* A team beyond the last query repeats that one, only to be there for the claim. */
+    /* A subgroup beyond the last query repeats that one, only to be there for the claim. */
     bool spare = subgroup_number() >= count;
     uint row = rows[first + min(subgroup_number(), count - 1)];
     global struct knn_state *state = states + row;

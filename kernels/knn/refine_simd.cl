@@ -1,9 +1,9 @@
-/* Computes what a round's filter marked, and merges it into the results, on a CPU.
+/* The sink of k-NN's flush on a CPU: see refine_warp.cl.
  *
- * Defines: those of search.h and groups.h. */
+ * Defines: those of search.h and workgroup.h. */
 #include "kernels/knn/topk_simd.h"
 
-/* A whole tile costs a CPU little more than an octet. */
+/* A whole tile costs a CPU little more than 8 of its points. */
 GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
 {
     const search in = SEARCH;

@@ -1,10 +1,11 @@
-/* Computes the octets that a round's filter marked, and merges them into the results, 32 lanes to a
- * query.
+/* The sink of k-NN's flush on a GPU: computes the exact keys of the candidates that passed the
+ * filter, and merges them into the results.
  *
- * Defines: those of search.h, lanes.h and shortlist_lanes.h. */
+ * Defines: those of search.h, subgroup.h and topk_warp.h. */
 #include "kernels/knn/topk_warp.h"
 
-/* Each lane takes a word of marks, and all stack their octets, to be read four at a time. */
+/* Each lane takes a word of the candidate masks. All push their groups of 8 points on a stack,
+ * which is read four groups at a time. */
 GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
 {
     SUBGROUP_BEGIN(sg);
@@ -21,7 +22,7 @@ GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
     if (!is_in_k_class(params) || at == end)
         return;
 #if !PTX
-    barrier(CLK_GLOBAL_MEM_FENCE); /* all have read the bookmark, which lane 0 will change */
+    barrier(CLK_GLOBAL_MEM_FENCE); /* all have read the state, which lane 0 will change */
 #endif
     query_row query;
     load_query(&query, in, row);
@@ -57,7 +58,7 @@ GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
     }
     if (group8s > 0)
         topk_store(sg, &best, in, params);
-    if (holders != 0) { /* the next launch takes those words again, less the marks that are done */
+    if (holders != 0) { /* the next launch takes those words again, less the bits that are done */
         at -= TILE;
         if (at + sg.lane < end)
             masks[at + sg.lane] = word;

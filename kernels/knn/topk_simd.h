@@ -1,4 +1,4 @@
-/* The best neighbours so far, as a CPU holds them: in the results themselves. */
+/* The top-k list on a CPU: the best neighbours so far, kept in the results themselves. */
 #ifndef KERNELS_KNN_TOPK_SIMD_H
 #define KERNELS_KNN_TOPK_SIMD_H
 
@@ -18,8 +18,8 @@ INLINE topk topk_of(search in, query_params params, uint filled)
                   params.first_result + filled, cutoff_for(stored_bound(in, params).key)};
 }
 
-/* Moves up whole blocks of those that come after the newcomer, and returns where the gap is then.
- */
+/* Moves up whole blocks of the entries that come after the candidate. Returns where the gap is
+ * then. */
 INLINE uint shift_up(search in, uint first, uint gap, neighbour candidate)
 {
     for (; gap >= first + BLOCK && before(candidate, result_at(in, gap - BLOCK)); gap -= BLOCK) {
@@ -29,7 +29,8 @@ INLINE uint shift_up(search in, uint first, uint gap, neighbour candidate)
     return gap;
 }
 
-/* Until the list is full, newcomers start from its end so far and the bound stays the reach. */
+/* Until the list is full, an insertion starts from its end so far, and the bound stays the largest
+ * key allowed. */
 INLINE void topk_insert(search in, topk *best, neighbour candidate)
 {
     if (!before(candidate, result_at(in, best->last)))
@@ -48,7 +49,7 @@ INLINE void read_tile(search in, topk *best, size_t tile, const query_row *query
     keys found = point_keys(in, tile, query);
     packed_keys open = pack_keys(found);
     for (uint next = take_next(&open); next <= best->cutoff; next = take_next(&open)) {
-        /* All tickets may tie with the bound's, and most then lose by their whole keys. */
+        /* All packed keys may tie with the bound's, and most then lose by their full keys. */
         for (uint h = 0; h < 2 && !well_within(next, best->cutoff); h++)
             open.halves[h] |=
                 as_uint16(convert_int16(found.halves[h] > as_real(in.found_keys[best->last])));

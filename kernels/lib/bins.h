@@ -1,11 +1,12 @@
-/* Histograms. Each edge has a total, of the values that are below it and not below the edge before.
- * A total is two 32-bit words, because OpenCL 1.2 promises no wider atomics. They start at zero.
+/* The bins of a histogram. Each edge has a total, of the values that are below it and not below the
+ * edge before. A total is two 32-bit words, because OpenCL 1.2 promises no wider atomics. Totals
+ * start at zero.
  *
- * A work-group has the edges and bins of its own in local memory, and adds those to the totals at
+ * A work-group keeps the edges and private bins in local memory, and adds those to the totals at
  * its end.
  *
- * Defines: F64, GROUP; SPILLED, if they are too many for local memory; and SHORT_TOTALS, if none
- * can pass 32 bits, so that no addition waits for its result. */
+ * Defines: F64, GROUP; SPILLED, if the bins are too many for local memory; and SHORT_TOTALS, if no
+ * total can pass 32 bits, so that no addition waits for its result. */
 #ifndef KERNELS_LIB_BINS_H
 #define KERNELS_LIB_BINS_H
 
@@ -23,7 +24,7 @@ typedef struct {
     uint count;
 } histogram;
 
-/* That many of its edges, from the first. */
+/* The histogram of `count` edges from the `first`. */
 INLINE histogram part_of(histogram all, uint first, uint count)
 {
     all.edges += first;
@@ -60,7 +61,7 @@ INLINE void add_to_total(histogram these, uint bin, uint amount)
     carry(these, bin, atomic_add(&these.totals[2 * bin], amount), amount);
 }
 
-/* edge_at() finds one by its offset in bytes. */
+/* edge_at() finds an edge by its offset in bytes. */
 #define EDGE_SIZE (uint)(SPILLED ? sizeof(ulong) : sizeof(bits))
 
 #if SPILLED
@@ -73,7 +74,7 @@ INLINE void add_to_total(histogram these, uint bin, uint amount)
 
 #define edge_at(these, offset) (*(local const bits *)((local const char *)(these).edges + (offset)))
 
-/* The whole work-group opens and closes them. */
+/* The whole work-group calls open_bins() and close_bins(). */
 INLINE histogram open_bins(global const ulong *all_edges, local bits *edges, local uint *bins,
                            global uint *totals, uint count)
 {

@@ -52,7 +52,7 @@ INLINE bits box_key(uint box, search in, cursor at, const projected_query *proje
 #endif
 }
 
-/* Nothing in the box has a larger key. */
+/* The far key: no point in the box has a larger one. */
 INLINE bits box_far_key(uint box, search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
@@ -62,8 +62,8 @@ INLINE bits box_far_key(uint box, search in, cursor at, const projected_query *p
 #endif
 }
 
-/* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
- * duplicates. */
+/* No point in the box comes before this neighbour. Ids settle ties, which keeps a query out of a
+ * million duplicates. */
 INLINE neighbour box_lower_bound(uint box, search in, cursor at, const projected_query *projected)
 {
     return neighbour_of(box_key(box, in, at, projected), in.box_ids[at.node * TILE + box]);

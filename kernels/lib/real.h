@@ -1,4 +1,6 @@
-/* The index's type, chosen by the define F64. */
+/* The index's scalar type, and the order of neighbours.
+ *
+ * Defines: F64. */
 #ifndef KERNELS_LIB_REAL_H
 #define KERNELS_LIB_REAL_H
 
@@ -45,5 +47,30 @@ typedef uint bits;
 /* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
+/* A point as a query sees it. Neighbours are ordered by key, then by id. */
+typedef struct __attribute__((aligned(8))) {
+    uint id;
+    bits key;
+} neighbour;
+
+INLINE neighbour neighbour_of(bits key, uint id)
+{
+    return (neighbour){.key = key, .id = id};
+}
+
+INLINE neighbour either(bool first, neighbour a, neighbour b)
+{
+    return neighbour_of(first ? a.key : b.key, first ? a.id : b.id);
+}
+
+INLINE bool before(neighbour a, neighbour b)
+{
+#if F64
+    return (a.key < b.key) | ((a.key == b.key) & (a.id < b.id));
+#else
+    return as_ulong((uint2)(a.id, a.key)) < as_ulong((uint2)(b.id, b.key));
+#endif
+}
 
 #endif

@@ -1,12 +1,12 @@
-/* What the kernels that search a tree share: their arguments, a query and its ask, and the way from
- * node to node.
+/* What all kernels that search a tree share: their first arguments, a query's coordinates and
+ * parameters, and the way from node to node.
  *
  * Defines: those of metric.h; and DIMENSIONS, AXES and ROTATED. */
 #ifndef KERNELS_LIB_SEARCH_H
 #define KERNELS_LIB_SEARCH_H
 
 #include "kernels/lib/metric.h"
-#include "kernels/lib/neighbour.h"
+#include "kernels/lib/real.h"
 
 /* Past a few dozen dimensions, unrolling only costs registers and compile time. */
 #define SMALL_ROWS (DIMENSIONS * (F64 + 1) <= 64)
@@ -16,7 +16,8 @@
 #define EACH_DIMENSION _Pragma("unroll 16")
 #endif
 
-/* Each such kernel starts with these, and gathers them by SEARCH. `traces` may be null. */
+/* Each such kernel starts with these arguments, and gathers them by SEARCH. `traces` may be
+ * null. */
 #define SEARCH_ARGUMENTS                                                                       \
     global const real *restrict tiles, global const uint *restrict ids,                        \
         global const real *restrict boxes, global const uint *restrict box_ids,                \
@@ -31,9 +32,9 @@ typedef struct {
     global const real *tiles, *boxes, *plain_boxes, *periods;
     global const uint *ids, *box_ids;
     uint tile_count, levels, first_leaf;
-    uint far_margin; /* the high word of the blur of a query that is far from the points */
+    uint far_margin; /* the high word of the margin of a query far from the points */
     global const real *queries;
-    global const real *projections; /* of a rotated tree's queries: [query][axis, then the blur] */
+    global const real *projections; /* if it is rotated: [query][axis, then the margin] */
     global const struct query_group *groups;
     uint group_count;
     global bits *found_keys;
@@ -60,27 +61,27 @@ INLINE void set_result(search in, uint result, neighbour found)
     in.found_ids[result] = found.id;
 }
 
-/* A ticket is a key's leading 27 bits over its lane's number, so that one 32-bit minimum finds
- * both a near key and its owner, in either type. Tickets only set the order of visits and reject
+/* A packed key is a key's leading 27 bits over its lane's number, so that one 32-bit minimum finds
+ * both a near key and its lane, in either type. Packed keys only set the order of visits and reject
  * what is clearly beyond the bound. Whatever enters an answer is compared in full. */
 #define LANE_MASK (TILE - 1)
 #define PACK_KEY(high_word, lane) (((high_word) & ~LANE_MASK) | (lane))
 #define VISITED 0xffffffffU
 
-/* The largest ticket of any key up to this one. */
+/* The largest packed key of any key up to this one. */
 INLINE uint cutoff_for(bits key)
 {
     return HIGH_WORD(key) | LANE_MASK;
 }
 
-/* Whether a ticket's key is surely below the bound's, and not so close that only the key can tell.
- */
+/* Whether a packed key is surely below the bound, and not so close that only the full key can
+ * tell. */
 INLINE bool well_within(uint packed, uint cutoff)
 {
     return (packed | LANE_MASK) < cutoff;
 }
 
-/* Orders keys whose tickets tie, by the bits that a ticket leaves out. */
+/* The bits that packing leaves out, which order keys that pack alike. */
 INLINE uint key_low_bits(bits key)
 {
     return (uint)(key >> (F64 ? TILE_BITS : 0));
@@ -88,7 +89,7 @@ INLINE uint key_low_bits(bits key)
 
 /* ---- Queries ---- */
 
-/* One query's share of an ask. */
+/* What one query takes from its group. */
 typedef struct {
     uint k;
     uint excluded_id;
@@ -138,7 +139,7 @@ INLINE void load_query(query_row *query, search in, uint row)
 #endif
 }
 
-/* Where a query lies among the boxes. */
+/* A query along the axes of the boxes. */
 #if ROTATED
 typedef struct {
     real at[AXES];
@@ -166,9 +167,8 @@ typedef query_row projected_query;
 #define load_projected load_query
 #endif
 
-/* Rotated boxes barely prune for a query that is far from the points, or beside many duplicates.
- * So one that is far, or has met this many tiles, is wary: above the leaves, it heeds their plain
- * boxes too. */
+/* Rotated boxes barely prune for a query that is far from the points, or beside many duplicates. So
+ * one that is far, or has read this many tiles, also uses the plain boxes above the leaves. */
 #define PLAIN_BOXES_AFTER 512
 
 INLINE void note_tiles_read(projected_query *projected, uint tiles)
@@ -185,7 +185,7 @@ typedef struct {
     uint depth;
 } cursor;
 
-/* Of a box, as a query sees it. */
+/* A box's sides, as a query sees them. */
 enum side {
     NEAR,
     FAR

@@ -1,9 +1,10 @@
-/* Operations across 32 lanes that work as one. All 32 must reach each call together.
+/* Subgroup operations: 32 lanes that work as one. All 32 must reach each call together.
  *
- * With the define PTX, the lanes are a warp of an NVIDIA GPU of compute capability 8.0 or later.
- * Otherwise they are a whole work-group, and talk through local memory in plain OpenCL C 1.2.
- * A kernel starts with LANES_BEGIN(name), and passes that name to each call. GROUP is the size of
- * its work-groups. */
+ * With the define PTX, a subgroup is a warp of an NVIDIA GPU of compute capability 8.0 or later.
+ * Otherwise it is a whole work-group, whose lanes talk through local memory in plain OpenCL C 1.2.
+ * A kernel starts with SUBGROUP_BEGIN(name), and passes that name to each call.
+ *
+ * Defines: PTX and GROUP. */
 #ifndef KERNELS_LIB_SUBGROUP_H
 #define KERNELS_LIB_SUBGROUP_H
 
@@ -22,7 +23,8 @@ typedef struct {
 #define BACKEND BACKEND_PTX
 #define SUBGROUP_BEGIN(name) const subgroup name = {lane_number(), 0}
 
-/* From its register: knowing that it is below 32 leads the compiler to slower addressing. */
+/* The lane number is read from its register: if the compiler knows that it is below 32, it chooses
+ * slower addressing. */
 INLINE uint lane_number(void)
 {
     uint lane;
@@ -52,7 +54,7 @@ INLINE uint subgroup_or(subgroup sg, uint value)
     return all;
 }
 
-/* A bit for each lane in which it holds. */
+/* Returns a bit for each lane in which the condition holds. */
 INLINE uint subgroup_ballot(subgroup sg, bool holds)
 {
     uint votes;
@@ -110,9 +112,9 @@ INLINE uint subgroup_sort(subgroup sg, uint value)
     return value;
 }
 
-/* This team's number within its work-group. Going through a reduction shows the compiler that all
- * lanes agree on it, and on each branch that follows from it, so it need not guard against their
- * parting. */
+/* The subgroup's number within its work-group. Going through a reduction shows the compiler that
+ * all lanes agree on it, and on each branch that follows from it, so it need not guard against
+ * divergence. */
 INLINE uint subgroup_in_group(void)
 {
     return subgroup_min((subgroup){0, 0}, (uint)get_local_id(0) / TILE);
@@ -200,7 +202,7 @@ INLINE uint subgroup_in_group(void)
 
 #endif
 
-/* Within the launch. */
+/* The subgroup's number within the launch. */
 INLINE uint subgroup_number(void)
 {
     return (uint)get_group_id(0) * SUBGROUPS + subgroup_in_group();

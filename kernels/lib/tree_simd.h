@@ -72,7 +72,7 @@ INLINE keys box_keys(search in, cursor at, const projected_query *projected)
 #endif
 }
 
-/* Nothing in a box has a larger key. */
+/* The far keys: no point in a box has a larger one. */
 INLINE keys box_far_keys(search in, cursor at, const projected_query *projected)
 {
 #if ROTATED
@@ -82,8 +82,8 @@ INLINE keys box_far_keys(search in, cursor at, const projected_query *projected)
 #endif
 }
 
-/* Nothing in the box comes before this. Ids settle ties, which keeps a query out of a million
- * duplicates. */
+/* No point in the box comes before this neighbour. Ids settle ties, which keeps a query out of a
+ * million duplicates. */
 INLINE neighbour box_lower_bound(search in, cursor at, const keys *found, uint lane)
 {
     return neighbour_of(found->lane[lane], in.box_ids[(size_t)at.node * TILE + lane]);
@@ -109,7 +109,7 @@ INLINE packed_keys pack_keys(keys found)
                           PACK_KEY(HIGH_WORDS(found.halves[1]), lane + 16)}};
 }
 
-/* Returns the smallest ticket, and spends it. */
+/* Returns the smallest packed key, and marks it as visited. */
 INLINE uint take_next(packed_keys *open)
 {
     uint16 sixteen = LESSER(open->halves[0], open->halves[1]);
@@ -122,7 +122,7 @@ INLINE uint take_next(packed_keys *open)
     return next;
 }
 
-/* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
+/* Saves the boxes of the stack, down to its `last` node, that are within the cutoff. Returns
  * whether there are any. */
 INLINE bool save_state(search in, global struct knn_state *state, cursor last,
                        const packed_keys *stack, uint cutoff)
@@ -151,7 +151,7 @@ INLINE packed_keys open_boxes_within(search in, cursor at, const projected_query
     return within;
 }
 
-/* Puts back the trail that the bookmark notes, and returns the last node on it. Inlined, it slows a
+/* Rebuilds the stack from a saved state, and returns the last node on it. Inlined, this slows a
  * walk that never resumes by a fifth. */
 static inline __attribute__((noinline)) cursor
 restore_state(search in, global const struct knn_state *state, packed_keys *stack,

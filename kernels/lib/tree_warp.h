@@ -21,13 +21,13 @@ INLINE uint pack_key(subgroup sg, bits key)
     return with_lane_number(sg, HIGH_WORD(key));
 }
 
-/* A lane's tickets for the nodes above the leaves, by their depth. */
+/* The stack of a traversal: a lane's packed keys for the nodes above the leaves, by their depth. */
 #define STACK_BEGIN(name)                            \
     local uint name##_all[(MAX_LEVELS - 1) * GROUP]; \
     local uint *const name = name##_all + (uint)get_local_id(0)
 #define STACK(stack, depth) (stack)[(depth)*GROUP]
 
-/* Notes the boxes of the trail down to its `last` node that are within the cutoff, and returns
+/* Saves the boxes of the stack, down to its `last` node, that are within the cutoff. Returns
  * whether there are any. */
 INLINE bool save_state(subgroup sg, search in, global struct knn_state *state, cursor last,
                        local const uint *stack, uint cutoff)

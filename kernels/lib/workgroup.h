@@ -1,4 +1,4 @@
-/* Work-groups of a fixed size, and their shares of an array.
+/* Work-groups of a fixed size: loops over an array, barriers, local atomics and a prefix sum.
  *
  * Defines: GROUP, the work-group's size. */
 #ifndef KERNELS_LIB_WORKGROUP_H
@@ -6,7 +6,7 @@
 
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
-/* This work-item's part of its group's share of them. */
+/* Loops over this work-item's part of its group's share of `count` elements. */
 #define EACH_OWN(element, count)                                             \
     for (uint share = ((count) + get_num_groups(0) - 1) / get_num_groups(0), \
               element = get_group_id(0) * share + get_local_id(0),           \
@@ -30,8 +30,7 @@ static inline uint local_add(local uint *counter, uint amount)
 }
 #endif
 
-/* For the whole work-group, with a word of `sums` for each work-item: what those before this one
- * have in all. */
+/* An exclusive prefix sum over the whole work-group. `sums` has a word for each work-item. */
 static inline __attribute__((always_inline)) uint group_scan(local uint *sums, uint own,
                                                              uint *total)
 {

@@ -1,29 +1,28 @@
-/* Finds the rows with the highest scores in a match-count index.
+/* Finds the rows with the highest scores in an inverted index.
  *
- * A work-group scores one block for one query, in local memory, so a long list is shared among as
- * many groups as it has blocks. No score is kept: each step works them out again, which costs
- * less than a trip to global memory for each posting, and takes no room.
+ * A work-group scores one posting block for one query, in local memory, so a long list is shared
+ * among as many groups as it has blocks. No score is kept: each step works them out again, which
+ * costs less than a write to global memory for each posting, and takes no room.
  *
- *   aim, census   and narrow.cl find the threshold: the key of the last row that is wanted
- *   count         gives each block two shares: its rows before the threshold, and those on it
- *   scan          of route.cl turns those into places. All of the first kind come first.
- *   fill          writes the rows whose places are in range, so ties go to the smaller ids
- *   sort.cl       puts them in order
+ *   match_init, match_histogram   with select_narrow, find the key of the last row wanted
+ *   match_count                   counts each block's rows before that threshold, and on it
+ *   prefix_sum                    turns those into places; all of the first kind come first
+ *   match_list                    writes the rows whose places fit, so ties go to smaller ids
+ *   sort_rows                     puts them in order
  *
  * A query may have more to read in one block than a work-group should in a launch. Then
- * `prescore` adds up its scores in global memory, some items at a time, before each step there.
+ * match_prescore adds up its scores in global memory, some items at a time, before each step there.
  *
- * Defines: F64 as 0; those of groups.h; and WORDS, a power of two: how many hold a group's
- * counters.
- */
+ * Defines: F64 as 0; those of workgroup.h; and WORDS, a power of two: how many hold a group's
+ * counters. */
 #include "kernels/lib/workgroup.h"
 #include "kernels/select/select.h"
 
 /* So many work-items read each list together. */
 #define LIST_READERS (GROUP < 32 ? GROUP : 32)
 
-/* The `query_count` queries from the `first_query` have a turn in each block, and a launch takes
- * a run of those. `prescored` is null, or has the scores of its one turn. */
+/* Each of the `query_count` queries from the `first_query` has a task in each block, and a launch
+ * takes a run of those. `prescored` is null, or has the scores of the launch's one task. */
 #define MATCH_ARGUMENTS                                                                         \
     global const uint *restrict directory, global const long *restrict values,                  \
         global const uint *restrict starts, global const ushort *restrict postings,             \
@@ -126,7 +125,7 @@ INLINE uint prescored_word(match_task in, window part, uint word)
     return counters;
 }
 
-/* For the whole work-group. */
+/* The whole work-group scores a window's rows into the counters. */
 INLINE void score(match_task in, window part)
 {
     uint own = get_local_id(0);
@@ -160,7 +159,7 @@ INLINE void score(match_task in, window part)
              key = SCORE_OF(rest & ~0U >> (32 - in.width)), rest != 0 && row < part.rows;   \
              rest = rest >> 1 >> (in.width - 1), row++)
 
-/* For one turn of one query. The work-groups share out those of its items. */
+/* Adds some items' scores for one task. The work-groups share out those items. */
 GROUP_KERNEL match_prescore(MATCH_ARGUMENTS, uint first_item, uint item_count,
                             global uint *restrict sums)
 {
@@ -185,7 +184,8 @@ GROUP_KERNEL match_init(global const struct key_range *restrict key_ranges, uint
             (struct select_state){.left = key_ranges[query], .shift = shift_for(key_ranges[query])};
 }
 
-/* The census starts at zero. A sieve that is down to one key is left empty, which ends it. */
+/* The radix counts start at zero. A selection that is down to one key counts nothing, which ends
+ * it. */
 GROUP_KERNEL match_histogram(MATCH_ARGUMENTS, global const struct select_state *restrict selections,
                              global uint *restrict radix_counts)
 {
@@ -216,7 +216,8 @@ GROUP_KERNEL match_histogram(MATCH_ARGUMENTS, global const struct select_state *
 
 /* ---- The rows ---- */
 
-/* This work-item's: those before the threshold in the low half, and those on it in the high. */
+/* Counts this work-item's rows: those before the threshold in the low half, and those on it in the
+ * high. */
 INLINE uint count_own(match_task in, window part, uint threshold)
 {
     uint counts = 0;
@@ -230,7 +231,7 @@ INLINE uint2 halves_of(uint counts)
     return (uint2)(counts & 0xffff, counts >> 16);
 }
 
-/* The shares are [query][before, on][block], and start at zero. */
+/* The counts are [query][before, on][block], and start at zero. */
 GROUP_KERNEL match_count(MATCH_ARGUMENTS, global uint *restrict block_counts)
 {
     TASK_MEMORY;
@@ -248,7 +249,7 @@ GROUP_KERNEL match_count(MATCH_ARGUMENTS, global uint *restrict block_counts)
     }
 }
 
-/* The places are the shares once they are scanned, with one more at the end. */
+/* The places are the prefix sums of those counts, with one more at the end. */
 GROUP_KERNEL match_list(MATCH_ARGUMENTS, global const uint *restrict all_places,
                         global struct batch_header *output, uint result_count,
                         global uint *restrict filled)

@@ -1,7 +1,7 @@
-/* Tells which queries need which chunks of a tree. The tree here is the chunks' map, whose nodes
- * hold a box for each chunk: see daemon/index/kdtree/chunk.h. A work-item serves a query.
+/* Tells which queries need which chunks of a tree. The tree here is the top tree, whose nodes hold
+ * a box for each chunk. A work-item serves a query.
  *
- * Defines: those of search.h and groups.h. */
+ * Defines: those of search.h and workgroup.h. */
 #include "kernels/lib/box.h"
 #include "kernels/lib/workgroup.h"
 #include "kernels/select/select.h"
@@ -11,11 +11,11 @@
         global const struct key_range *restrict key_ranges,            \
         global const struct select_state *restrict selections
 
-/* A query, and what it is after in this pass. */
+/* A query, and the last neighbour that it wants in this pass. */
 typedef struct {
     projected_query projected;
     neighbour last;
-    uint done; /* a chunk that it has no more use for, or NO_CHUNK */
+    uint done; /* a chunk that it has searched already, or NO_CHUNK */
 } chunk_query;
 
 INLINE neighbour chunk_lower_bound(search in, uint chunk, const chunk_query *query)
@@ -29,7 +29,7 @@ INLINE void load_position(chunk_query *query, search in, uint row)
     note_tiles_read(&query->projected, PLAIN_BOXES_AFTER + 1);
 }
 
-/* For any call but CALL_HOME. Returns false if the query is after nothing. */
+/* For any rule but CHUNK_NEAREST. Returns false if the query wants nothing. */
 INLINE bool load_target(chunk_query *query, search in, uint row, uint rule,
                         global const uint *nearest_chunks,
                         global const struct key_range *key_ranges,
@@ -66,8 +66,8 @@ INLINE uint nearest_chunk(search in, uint chunks, const chunk_query *query)
 }
 
 /* Marks the chunks that any of `count` queries from the `first` needs; `wanted` starts at zero.
- * With CALL_HOME it also gives each query its home among the full chunks, since a short one may be
- * too small to give a bound. */
+ * With CHUNK_NEAREST it also notes each query's nearest among the full chunks, since a short one
+ * may be too small to give a bound. */
 GROUP_KERNEL mark_chunks(CHUNK_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
                          global uint *restrict wanted)
 {
@@ -87,8 +87,8 @@ GROUP_KERNEL mark_chunks(CHUNK_ARGUMENTS, uint first, uint count, uint chunks, u
     }
 }
 
-/* Fills a chunk's buffer with the queries that still need it. They keep roughly to their `order`,
- * which may be null. */
+/* Lists the queries that still need a chunk. They keep roughly to their `order`, which may be
+ * null. */
 GROUP_KERNEL gather_queries(CHUNK_ARGUMENTS, uint chunk, global const uint *restrict order,
                             global struct round_counters *restrict counters,
                             global uint *restrict gathered)

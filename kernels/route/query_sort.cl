@@ -1,8 +1,9 @@
-/* Readies a batch for the walk: places its queries along a rotated tree's axes, and sorts them by
+/* Readies a batch for a traversal: projects its queries on a rotated tree's axes, and sorts them by
  * where they lie, so that those that run together read the same tiles. The sort is a histogram, a
- * scan and a scatter. The order within a bin varies from run to run, and no answer depends on it.
+ * prefix sum and a scatter. The order within a bin varies from run to run, and no answer depends on
+ * it.
  *
- * Defines: F64; those of groups.h; and BINS, how many counters fit in local memory. */
+ * Defines: F64; those of workgroup.h; and BINS, how many counters fit in local memory. */
 #include "kernels/layout.h"
 #include "kernels/lib/real.h"
 #include "kernels/lib/workgroup.h"
@@ -41,8 +42,8 @@ static uint bin_of(global const real *place, global const real2 *planes, uint le
     return plane - (1U << levels);
 }
 
-/* Gives each query a seat, (bin, place in that bin), and adds up the bins' sizes, which must start
- * at zero. A group counts on its own, then claims each run of places at once. */
+/* Gives each query an entry, (bin, place in that bin), and adds up the bins' sizes, which must
+ * start at zero. A group counts on its own, then claims each run of places at once. */
 GROUP_KERNEL query_histogram(global const real2 *restrict planes, uint levels,
                              global const real *restrict projections, uint stride, uint query_count,
                              global uint2 *restrict entries, global uint *restrict sizes)

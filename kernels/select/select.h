@@ -1,10 +1,10 @@
-/* The bins of a sieve. They count down from its last point: by key, or by id once only one key is
- * left. The last bin also takes whatever comes before it. */
+/* The bins of a radix select. They count down from the last point of its key range: by key, or by
+ * id once only one key is left. The last bin also takes whatever comes before it. */
 #ifndef KERNELS_SELECT_SELECT_H
 #define KERNELS_SELECT_SELECT_H
 
 #include "kernels/layout.h"
-#include "kernels/lib/neighbour.h"
+#include "kernels/lib/real.h"
 
 #define LAST_BIN (RADIX_BINS - 1)
 
@@ -33,7 +33,7 @@ INLINE bits steps_across(struct key_range key_range)
                          goes_by_id(FIRST_OF(key_range), LAST_OF(key_range)));
 }
 
-/* The least at which the bins cover the scope. */
+/* The least shift at which the bins cover the range. */
 INLINE uint shift_for(struct key_range key_range)
 {
     return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(key_range)), (uint)RADIX_BITS);

@@ -1,22 +1,21 @@
-/* Finds the threshold of each query: it cuts the scope down until that holds no more points than
- * the query has results. A census of the sieve comes before each pass of `narrow`, which scans the
- * bins for the one that holds the last of those, and keeps only that.
+/* One pass of a radix select, which cuts each query's key range down until it holds no more points
+ * than the query has results. A histogram of the range comes first. This finds the bin that holds
+ * the last result, and keeps only that.
  *
- * A census of an endless scope would read the whole tree. So the first passes count only a few
- * leaves near the query; whatever bounds their nearest also bounds the tree's.
+ * A histogram of an endless range would read the whole tree. So the first passes count only a
+ * subtree near the query; whatever bounds its nearest points also bounds the tree's.
  *
- * Defines: F64, and those of groups.h. */
+ * Defines: F64, and those of workgroup.h. */
 #include "kernels/lib/workgroup.h"
 #include "kernels/select/select.h"
 
-/* The threshold is likely to be just below the bound from home. These bins cover a factor of 256.
- */
+/* The threshold is likely just below the subtree's bound. These bins cover a factor of 256. */
 #define LIKELY_SHIFT (REAL_DIGITS - 1 + 3 - RADIX_BITS)
 
-/* A bound from home is good enough with at most one in this many points to spare. */
+/* The subtree's bound is good enough with at most one in this many points to spare. */
 #define TIGHT 8
 
-/* Cuts the scope down to one of its bins. */
+/* Cuts the range down to one of its bins. */
 INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
 {
     bits nearer = (bits)bin << shift, farthest = nearer + ((bits)1 << shift) - 1;
@@ -36,7 +35,8 @@ INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
     }
 }
 
-/* Returns how many more points than it wants the sieve still holds. Leaves the census at zero. */
+/* Returns how many more points than it wants the selection still holds. Leaves the counts at
+ * zero. */
 INLINE uint apply_counts(struct select_state *selection, global uint *radix_counts)
 {
     uint wanted = selection->left.results, sum = 0, kept = RADIX_BINS, kept_count = 0;
@@ -70,7 +70,7 @@ GROUP_KERNEL select_narrow(global struct key_range *restrict key_ranges, uint qu
         key_ranges[row].last_id = selection.left.last_id;
 
         if (selection.subtree_mask != 0 && surplus <= key_ranges[row].results / TIGHT) {
-            /* It starts again, on the whole tree. */
+            /* The selection starts again, on the whole tree. */
             uint shift = min(shift_for(key_ranges[row]), (uint)LIKELY_SHIFT);
             selection = (struct select_state){.left = key_ranges[row], .shift = shift};
         } else if (surplus == 0) {

@@ -3,7 +3,7 @@
  *
  * Defines: F64, and those of groups.h. */
 #include "kernels/layout.h"
-#include "kernels/lib/neighbour.h"
+#include "kernels/lib/real.h"
 #include "kernels/lib/workgroup.h"
 
 INLINE void order_pair(global bits *keys, global uint *ids, uint low, uint high)

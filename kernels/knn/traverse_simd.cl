@@ -1,10 +1,10 @@
-/* The walk for CPUs, as walk_lanes.cl is for GPUs. A work-item serves a run of queries one by one.
+/* The depth-first walk of k-NN on a CPU. A work-item serves a run of queries one by one.
  *
- * Defines: those of search.h and groups.h; and DEPTH, the largest k served. */
+ * Defines: those of search.h and workgroup.h; and K_CLASS, the largest k served. */
 #include "kernels/knn/topk_simd.h"
 
-/* take_next() for boxes whose tickets all tie with the bound's. It spends those that lose on ids;
- * and far from the data, where all tickets tie, lane order could be farthest first. */
+/* take_next() for boxes whose packed keys all tie with the bound's. It drops those that lose on
+ * ids. Far from the data all packed keys tie, and lane order could be farthest first. */
 INLINE uint break_ties(search in, cursor at, packed_keys *open, keys found, neighbour bound)
 {
     uint nearest = TILE;

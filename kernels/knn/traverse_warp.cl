@@ -1,11 +1,11 @@
-/* The walk for GPUs, 32 lanes to a query.
+/* The depth-first walk of k-NN on a GPU, with a subgroup for each query.
  *
- * Defines: those of search.h, lanes.h and shortlist_lanes.h; and RESUMABLE, without which it must
+ * Defines: those of search.h, subgroup.h and topk_warp.h; and RESUMABLE, without which it must
  * start afresh. Merely being able to resume makes the walk up to 10% slower on an H100. */
 #include "kernels/knn/topk_warp.h"
 
-/* For a node whose nearest ticket ties with the bound's. Spends those that lose in full, and
- * returns the nearest of the rest: far from the data all tickets tie, and lane order could be
+/* For a node whose nearest packed key ties with the bound's: drops the boxes that lose in full, and
+ * returns the nearest of the rest. Far from the data all packed keys tie, and lane order could be
  * farthest first. */
 INLINE uint break_ties(subgroup sg, const topk *best, search in, cursor at,
                        const projected_query *projected, uint *packed)
@@ -61,7 +61,7 @@ GROUP_KERNEL knn_traverse(KNN_TRAVERSE_ARGUMENTS)
     /* After one node of each level, the next tile is a new list's first. */
     uint reads = 1 + resumed;
     cursor at = ROOT;
-    local uint *top = stack; /* &TRAIL(trail, at.depth), for four instructions fewer */
+    local uint *top = stack; /* &STACK(stack, at.depth), for four instructions fewer */
     uint packed = pack_key(sg, box_key(sg.lane, in, at, &projected));
 
     for (;;) {

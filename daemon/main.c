@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "daemon/engine/device_list.h"
-#include "daemon/engine/selftest/self_test.h"
-#include "daemon/engine/selftest/subprocess.h"
+#include "daemon/engine/selftest/test_case.h"
+#include "daemon/engine/selftest/trial.h"
 #include "daemon/engine/selftest/verifier.h"
 #include "daemon/server/settings/settings.h"
 #include "daemon/store/store.h"
@@ -183,7 +183,7 @@ static bool test_devices(const struct device_list *devices, struct error *error)
     bool ok = true;
     for (unsigned i = 0; i < devices->count; i++) {
         struct error failure;
-        if (!self_test(devices->devices[i], devices->paths[i].backend, &failure)) {
+        if (!self_test(devices->devices[i], devices->strategies[i].backend, &failure)) {
             *error = failure;
             ok = false;
         }

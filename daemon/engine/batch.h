@@ -1,4 +1,4 @@
-/* One trip to a device: queries against one index, and room for their results. Plain memory. */
+/* A batch: queries of one op against one index, and room for their results. It is plain memory. */
 #ifndef DAEMON_ENGINE_BATCH_H
 #define DAEMON_ENGINE_BATCH_H
 
@@ -9,18 +9,19 @@
 
 #define MAX_K 65536
 #define MAX_KNN_K 1024
-/* Of all a batch's asks, because each work-group holds them in local memory. */
+/* The most edges of a batch of pair counts, because each work-group holds them in local memory. */
 #define MAX_EDGES 2049
-/* Of all a chart's gauges. */
+/* The most results of all the columns of one histogram query. */
 #define MAX_HISTOGRAM_RESULTS (MAX_BINS + MAX_DIMENSIONS * SPARE_RESULTS)
 
-/* Of one query of a match. */
+/* The limits of one query of a match. */
 #define MAX_ITEMS 65536U
 #define MAX_WEIGHT 65536U
-/* A match's keys are as wide as these, so it shares their kernels. */
+/* A match's keys are as wide as this type's, so it shares the kernels that select and sort. */
 #define MATCH_KEYS SCALAR_F32
 
-/* A query on a tour has at most 2 to this power of teams, and at most one for each leaf. */
+/* A range query is split into at most 2 to this power of work items, and at most one for each
+ * leaf. */
 #define MAX_SPLIT_BITS 10
 
 struct batch_size {
@@ -34,9 +35,9 @@ struct batch {
     const struct op *op;
     struct batch_size capacity, used;
     struct query_group *groups;
-    void *queries;                /* [query][dimension], in the index's type; or charts, or items */
-    struct key_range *key_ranges; /* [query], for a tour or a match */
-    uint64_t *edges; /* [result]: the bits of keys for pairs, and ordinals for charts */
+    void *queries;                /* points in the index's type, histogram queries or match items */
+    struct key_range *key_ranges; /* [query] */
+    uint64_t *edges; /* [result]: the bits of keys for pairs, and ordinals for histograms */
 
     /* Each is [result]. */
     union {
@@ -47,52 +48,37 @@ struct batch {
     uint32_t *ids; /* beside the keys; a short row ends with NO_ID. Each search moves it. */
 };
 
-/* The scope of the points with keys up to `reach`, but for `own`. */
-static inline struct key_range key_range_within(uint64_t reach, uint32_t own, uint32_t first_result,
-                                                uint32_t results)
+/* The range of the points with keys up to `max_key`, but for one id. */
+static inline struct key_range key_range_within(uint64_t max_key, uint32_t excluded_id,
+                                                uint32_t first_result, uint32_t results)
 {
-    return (struct key_range){.last_key = reach,
+    return (struct key_range){.last_key = max_key,
                               .last_id = NO_ID,
-                              .excluded_id = own,
+                              .excluded_id = excluded_id,
                               .first_result = first_result,
                               .results = results};
 }
 
-static inline void key_range_make_empty(struct key_range *key_range)
+static inline void key_range_make_empty(struct key_range *range)
 {
-    *key_range = key_range_within(0, NO_ID, key_range->first_result, key_range->results);
-    key_range->first_key = 1;
+    *range = key_range_within(0, NO_ID, range->first_result, range->results);
+    range->first_key = 1;
 }
 
-/* The scope of the rows that score at all, if none can score more than `highest`. */
+/* The range of the rows that score at all, if none can score more than `highest`. */
 static inline struct key_range key_range_of_match(uint32_t highest, uint32_t end_item,
                                                   uint32_t first_result, uint32_t results)
 {
-    struct key_range key_range =
-        key_range_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
-    key_range.first_key = SCORE_OF(highest);
-    key_range.end_item = end_item;
-    return key_range;
-}
-
-/* How many it takes to find a match's threshold. */
-static inline unsigned match_select_passes(uint32_t highest)
-{
-    return highest < 2 ? 0 : howmany(32 - (unsigned)__builtin_clz(highest - 1), RADIX_BITS);
+    struct key_range range = key_range_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
+    range.first_key = SCORE_OF(highest);
+    range.end_item = end_item;
+    return range;
 }
 
 /* A selection has more than MAX_KNN_K results for each query. */
 static inline uint32_t most_selections(const struct batch_size *capacity)
 {
     return MIN(capacity->queries, capacity->results / MAX_KNN_K);
-}
-
-/* Each query of a match has a sieve too, and then two shares for each block in the room of the
- * sieves' censuses. */
-static inline uint32_t most_matches(const struct batch_size *capacity, uint32_t blocks)
-{
-    uint32_t sieves = most_selections(capacity);
-    return MIN(sieves, (sieves * RADIX_BINS - 1) / (2 * blocks));
 }
 
 static inline uint32_t most_results(const struct batch_size *capacity, const struct op *op)
@@ -110,7 +96,7 @@ static inline uint32_t batch_result_room(const struct batch *batch)
     return most_results(&batch->capacity, batch->op) - batch->used.results;
 }
 
-/* How many more queries fit, as one more ask, whatever their bytes and results. */
+/* How many more queries fit, as one more group, whatever their bytes and results. */
 static inline uint32_t batch_query_room(const struct batch *batch)
 {
     return batch->used.groups < batch->capacity.groups
@@ -118,15 +104,15 @@ static inline uint32_t batch_query_room(const struct batch *batch)
                : 0;
 }
 
-/* Adds an ask for that many bytes, queries and results, which must fit, and fills in its
+/* Adds a group of that many bytes, queries and results, which must fit, and fills in its
  * `first_query` and `first_result`. Returns where the bytes go. */
 static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t queries, uint32_t results,
-                              struct query_group ask)
+                              struct query_group group)
 {
     void *coordinates = (char *)batch->queries + batch->used.query_bytes;
-    ask.first_query = batch->used.queries;
-    ask.first_result = batch->used.results;
-    batch->groups[batch->used.groups++] = ask;
+    group.first_query = batch->used.queries;
+    group.first_result = batch->used.results;
+    batch->groups[batch->used.groups++] = group;
     batch->used.queries += queries;
     batch->used.results += results;
     batch->used.query_bytes += bytes;

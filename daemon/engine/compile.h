@@ -1,58 +1,26 @@
-/* The compiled kernels that search trees of one shape along one path. */
+/* Compiling an op's kernels for one kind of index on one device, and finding them to launch. */
 #ifndef DAEMON_ENGINE_COMPILE_H
 #define DAEMON_ENGINE_COMPILE_H
 
 #include "daemon/engine/batch.h"
 #include "daemon/engine/opencl/program.h"
 #include "daemon/engine/strategy.h"
-#include "daemon/index/kdtree/tree.h"
+#include "kernels/embedded.h"
 
-/* A kernel, and how to launch it. Its toolkit or kit holds the program. */
-struct tool {
-    struct program *program;
-    unsigned kernel;
-    const struct grid *grid;
-};
-
+/* The flush's first test of a leaf against its queries. */
 enum filter {
-    FILTER_NONE, /* the walk finishes every query */
+    FILTER_NONE, /* there is no flush */
     FILTER_EXACT,
     FILTER_F16,
 };
 
-struct toolkit {
-    struct program_set programs;
-    const struct tuning *tuning;
-    enum filter filter_kind;
-    struct tool rotate, histogram, scan, scatter;
-    struct tool walks[MAX_K_CLASSES]; /* by the tuning's depths */
-
-    /* Unless there is no filter; `pack` is for FILTER_HALVES alone. */
-    struct tool enlist, allot, seat, filter, pack;
-    struct tool merges[MAX_K_CLASSES];
-
-    struct tool survey, summon; /* for a map of chunks alone */
-};
-
-/* What another op adds to that. */
-struct kit {
-    struct program_set programs;
-    struct tool tour;                  /* that counts, or fills */
-    struct tool short_sort, long_sort; /* if it fills */
-    struct tool aim, census, narrow;   /* for OP_KNN_SELECT and OP_MATCH */
-    struct tool count, scan, prescore; /* for OP_MATCH */
-
-    /* For OP_HISTOGRAM, whose `tour` has room for so many results. */
-    uint32_t local_results;
-    struct tool spill;
-};
-
-/* All that decides which programs serve an op. The shape's sizes do not. */
+/* All that decides which programs serve an op. It has no pointer, so a subprocess can take it. */
 struct variant {
     enum op_id op;
     enum backend backend;
     enum filter filter;
-    struct tree_shape shape; /* as for kit_get() */
+    /* Its sizes do not count. For an index without points it has only a type: that of the keys. */
+    struct tree_shape shape;
 };
 
 /* A hash of those programs, and of the device, its driver and our release. It compiles nothing. */
@@ -65,22 +33,62 @@ struct verifier {
                    struct error *error);
 };
 
-enum filter toolkit_filter(const struct device_info *device, const struct tree_shape *shape,
-                           const struct strategy *strategy);
+/* A compiled kernel, and how many work-groups it gets. */
+struct kernel {
+    const struct signature *signature;
+    struct program *program;
+    struct grid grid;
+};
 
-/* The sizes of what FILTER_HALVES adds to a tree. */
-size_t frames_size(const struct tree_shape *shape);
-size_t halves_size(const struct tree_shape *shape);
+#define MAX_OP_KERNELS 24
 
-/* These compile whatever is not yet compiled. The `programs` must be released, even after a
- * failure. A kit starts zeroed. */
-bool toolkit_get(struct toolkit *toolkit, struct device *device, const struct tree_shape *shape,
-                 const struct strategy *strategy, struct error *error);
-bool toolkit_add_summons(struct toolkit *toolkit, struct device *device,
-                         const struct tree_shape *shape, const struct strategy *strategy,
-                         struct error *error);
-/* For OP_MATCH, the shape has only a type: that of its keys. */
-bool kit_get(struct kit *kit, const struct op *op, struct device *device,
-             const struct tree_shape *shape, const struct strategy *strategy, struct error *error);
+/* All that one variant launches. Zeroed is empty. */
+struct op_kernels {
+    struct program_set programs;
+    unsigned count;
+    struct kernel all[MAX_OP_KERNELS];
+};
+
+/* Compiles whatever is not yet compiled. The verifier, unless it is NULL, is asked first, as the
+ * compiler may crash too. The `programs` must be released, even after a failure. */
+bool op_kernels_compile(struct op_kernels *kernels, struct device *device,
+                        const struct variant *variant, struct verifier *verifier,
+                        struct error *error);
+
+/* The kernel must have been compiled, at least `build` + 1 times. */
+const struct kernel *op_kernels_find(const struct op_kernels *kernels,
+                                     const struct signature *signature, unsigned build);
+
+/* ---- For an op's compile() ---- */
+
+struct compilation {
+    struct op_kernels *kernels;
+    struct device *device;
+    const struct variant *variant;
+    const struct tuning *tuning;
+    struct error *error;
+    uint64_t *key; /* unless this is NULL, programs are only added to this hash */
+};
+
+/* Adds the kernels of a source, compiled with GROUP and the defines that `format` makes. */
+__attribute__((format(printf, 4, 5))) bool compile(const struct compilation *compilation,
+                                                   const struct source *source, struct grid grid,
+                                                   const char *format, ...);
+
+/* As compile(), with the defines of kernels/lib/search.h and the backend's before `defines`. */
+bool compile_for_tree(const struct compilation *compilation, const struct source *source,
+                      struct grid grid, const char *defines);
+
+/* As compile_for_tree(), for a source that reads no boxes, and so serves rotated trees too. */
+bool compile_for_tiles(const struct compilation *compilation, const struct source *source,
+                       struct grid grid, const char *defines);
+
+/* Adds the kernels that sort a batch's queries, of which prefix_sum has other uses. */
+bool compile_query_sort(const struct compilation *compilation);
+
+static inline bool compiles_f64(const struct compilation *compilation)
+{
+    return compilation->variant->shape.type == SCALAR_F64;
+}
 
 #endif

@@ -14,17 +14,17 @@ static bool would_differ(const struct device_info *info, const struct device_inf
     return !info->has_denormals && has_better_peer;
 }
 
-static bool add(struct device_list *devices, const struct device_info *info, const char *force,
+static bool add(struct device_list *list, const struct device_info *info, const char *force,
                 struct error *error)
 {
-    if (devices->count == MAX_DEVICES)
+    if (list->count == MAX_DEVICES)
         return FAIL(error, ERROR_LIMIT, "a daemon uses at most %d devices", MAX_DEVICES);
-    if (!strategy_choose(&devices->paths[devices->count], info, force, error))
+    if (!strategy_choose(&list->strategies[list->count], info, force, error))
         return false;
-    devices->devices[devices->count] = device_create(info, error);
-    if (devices->devices[devices->count] == NULL)
+    list->devices[list->count] = device_create(info, error);
+    if (list->devices[list->count] == NULL)
         return false;
-    devices->count++;
+    list->count++;
     if (!info->has_denormals)
         log_warning("%s has no float32 denormals: neighbours nearer than 1e-19 may be wrong, "
                     "where pocl-opencl-icd would find them on the CPU",
@@ -32,7 +32,7 @@ static bool add(struct device_list *devices, const struct device_info *info, con
     return true;
 }
 
-bool device_list_open(struct device_list *devices, const char *const *choices, unsigned count,
+bool device_list_open(struct device_list *list, const char *const *choices, unsigned count,
                       const char *force, struct error *error)
 {
     struct device_info chosen[MAX_LISTED_DEVICES];
@@ -41,18 +41,18 @@ bool device_list_open(struct device_list *devices, const char *const *choices, u
         bool ok = would_differ(info, chosen, chosen_count)
                       ? FAIL(error, ERROR_UNSUPPORTED,
                              "without float32 denormals, it could find the wrong neighbours")
-                      : add(devices, info, force, error);
-        if (!ok && (devices->count > 0 || info + 1 < chosen + chosen_count))
+                      : add(list, info, force, error);
+        if (!ok && (list->count > 0 || info + 1 < chosen + chosen_count))
             log_warning("leaving out %s: %s", info->name, error->message);
     }
-    if (devices->count > 0 && !chosen->gpu && strcmp(choices[0], "auto") == 0)
+    if (list->count > 0 && !chosen->gpu && strcmp(choices[0], "auto") == 0)
         log_warning(
             "NO GPU FOUND: running on the CPU, which gives the same answers far more slowly");
-    return devices->count > 0;
+    return list->count > 0;
 }
 
-void device_list_close(struct device_list *devices)
+void device_list_close(struct device_list *list)
 {
-    while (devices->count > 0)
-        device_close(devices->devices[--devices->count]);
+    while (list->count > 0)
+        device_close(list->devices[--list->count]);
 }

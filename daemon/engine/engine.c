@@ -5,26 +5,60 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "daemon/engine/device_context.h"
 #include "daemon/engine/device_list.h"
-#include "daemon/engine/residency/device_corpus.h"
-#include "daemon/engine/search.h"
+#include "daemon/engine/residency/chunk_cache.h"
+#include "daemon/engine/residency/chunk_scan.h"
 
-/* A device with this much can spare the memory for a roomy annex. */
-#define ROOMY_MEMORY (UINT64_C(20) << 30)
+/* Of what the slots leave. The rest is for the driver, the kernels and the slots for chunks. */
+#define PERCENT_FOR_INDEXES 85
+/* Where the device's memory is the host's, builds need it too: about three times their index. */
+#define PERCENT_IF_SHARED 25
+
+/* A device with this much can spare the memory for large batches over chunks. */
+#define LARGE_MEMORY (UINT64_C(20) << 30)
+
+#define USUAL_RESULTS (1 << 21)
+_Static_assert(USUAL_RESULTS >= MAX_HISTOGRAM_RESULTS, "a histogram query cannot be cut in parts");
+_Static_assert(USUAL_RESULTS / MAX_KNN_K * RADIX_BINS > 2 * (MAX_ROWS / POSTING_BLOCK + 1),
+               "a batch has room for a match on the largest index");
+
+static const struct batch_size usual_capacity = {
+    .groups = 8192,
+    .queries = 1 << 18,
+    .results = USUAL_RESULTS,
+    .query_bytes = 16 << 20,
+};
+
+/* Streaming a tree takes as long for few queries as for many. */
+static const struct batch_size large_capacity = {
+    .groups = 8192,
+    .queries = 1 << 20,
+    .results = 10 << 20,
+    .query_bytes = 48 << 20,
+};
+
+/* A device with all that it needs to serve any index. */
+struct device_context {
+    struct target target;
+    struct slot *slots[ENGINE_SLOTS];
+    struct probe probe;
+
+    /* These are made for the first tree in chunks, so most daemons never have them. */
+    pthread_mutex_t chunked_lock;
+    struct slot *chunked_slots[ENGINE_SLOTS];
+    struct uploader *uploaders[UPLOADERS];
+};
 
 struct opencl_engine {
     struct engine engine;
-    struct device_context *contexts[MAX_DEVICES];
-    bool roomy;
+    struct device_context contexts[MAX_DEVICES];
+    bool has_large_batches; /* over chunks; all devices that share a tree must agree */
     char name[512];
 };
 
 struct device_index {
     struct placement placement;
-    struct device_tree *residents[MAX_DEVICES]; /* the whole tree, or else its depot's map */
-    struct chunk_cache *depots[MAX_DEVICES];
-    struct device_corpus *shelves[MAX_DEVICES]; /* a corpus has only these */
+    struct resident *residents[MAX_DEVICES];
     _Atomic device_set compiled[OP_COUNT];
 };
 
@@ -33,194 +67,228 @@ static struct opencl_engine *self_of(struct engine *engine)
     return CONTAINER_OF(engine, struct opencl_engine, engine);
 }
 
+static struct device_context *context_of(struct engine *engine, unsigned device)
+{
+    return &self_of(engine)->contexts[device];
+}
+
+/* ---- Slots ---- */
+
+static struct slot_plan plan_slots(const struct device_info *info, struct batch_size capacity)
+{
+    uint64_t most_points = MIN(info->memory / (sizeof(float) + sizeof(uint32_t)), MAX_ROWS);
+    return (struct slot_plan){
+        .capacity = capacity,
+        .leaves = (uint32_t)(most_points / LEAF + 1),
+        .pairs = slot_pairs_for(info),
+    };
+}
+
+/* Makes the slots that are missing. */
+static bool make_slots(struct slot *slots[ENGINE_SLOTS], struct device *device,
+                       const struct slot_plan *plan, struct error *error)
+{
+    for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
+        if (slots[i] == NULL && (slots[i] = slot_create(device, plan, error)) == NULL)
+            return false;
+    }
+    return true;
+}
+
+static bool prepare_for_chunks(struct engine *engine, unsigned number, struct error *error)
+{
+    struct device_context *context = context_of(engine, number);
+    struct device *device = context->target.device;
+    struct slot_plan plan = plan_slots(
+        &device->info, self_of(engine)->has_large_batches ? large_capacity : usual_capacity);
+    plan.chunked = true;
+    pthread_mutex_lock(&context->chunked_lock);
+    bool ok = make_slots(context->chunked_slots, device, &plan, error);
+    for (unsigned i = 0; ok && i < UPLOADERS; i++) {
+        if (context->uploaders[i] == NULL)
+            context->uploaders[i] =
+                uploader_create(device, &engine->devices[number].streamed, error);
+        ok = context->uploaders[i] != NULL;
+    }
+    pthread_mutex_unlock(&context->chunked_lock);
+    return ok;
+}
+
+/* ---- Indexes ---- */
+
 static uint64_t footprint(struct engine *engine, unsigned device, const struct tree_shape *shape)
 {
-    const struct device_context *context = self_of(engine)->contexts[device];
-    return resident_size(&context->device->info, shape, &context->strategy);
+    const struct target *target = &context_of(engine, device)->target;
+    return device_tree_size(&target->device->info, shape, target->strategy);
 }
 
 static bool prepare(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error)
 {
-    return context_prepare(self_of(engine)->contexts[device], shape, error);
+    return resident_prepare(context_of(engine, device)->target, shape, error);
 }
 
-/* ---- Holdings ---- */
-
-static bool hold_whole(struct device_index *device_index, struct device_context *context,
-                       unsigned device, const struct tree *tree, struct error *error)
+static bool upload_to(struct engine *engine, unsigned device, struct device_index *index,
+                      const struct dataset *data, struct error *error)
 {
-    if (context_prepare(context, &tree->shape, error))
-        device_index->residents[device] =
-            resident_create(context->device, tree, &context->strategy, error);
-    return device_index->residents[device] != NULL;
-}
-
-static bool hold_chunks(struct device_index *device_index, struct device_context *context,
-                        unsigned device, const struct tree *tree, struct error *error)
-{
-    const struct placement *placement = &device_index->placement;
-    const struct tree_shape chunk = chunk_shape(&tree->shape, placement->chunk_leaves, 0);
-    if (!context_prepare(context, &chunk, error))
+    const struct placement *placement = &index->placement;
+    struct device_context *context = context_of(engine, device);
+    if (placement->chunks > 0 && !prepare_for_chunks(engine, device, error))
         return false;
-    struct chunk_cache *cache = device_index->depots[device] =
-        chunk_cache_create(context->device, context->uploaders, &context->strategy, tree,
-                           placement->chunk_leaves, placement->cache_entries[device], error);
-    if (cache == NULL)
-        return false;
-    device_index->residents[device] = chunk_cache_top_tree(cache);
+    const struct chunking chunking = {placement->chunk_leaves, placement->cache_entries[device],
+                                      context->uploaders};
+    struct resident *resident = index->residents[device] =
+        resident_create(context->target, data, chunking, default_op(data), error);
     device_set active = placement_active(placement, placement->devices);
-    return chunk_cache_preload(cache, placement_start(placement, active, device),
-                               placement_start(placement, active, device + 1), error);
+    return resident != NULL &&
+           (placement->chunks == 0 ||
+            chunk_cache_preload(resident->cache, placement_start(placement, active, device),
+                                placement_start(placement, active, device + 1), error));
 }
 
-static bool hold_corpus(struct device_index *device_index, struct device_context *context,
-                        unsigned device, const struct corpus *corpus, struct error *error)
+static void release(struct device_index *index)
 {
-    if (context_verify(context, &match_op, &(struct tree_shape){.type = MATCH_KEYS}, error))
-        device_index->shelves[device] =
-            shelf_create(context->device, corpus, &context->strategy, error);
-    return device_index->shelves[device] != NULL;
-}
-
-static bool hold(struct opencl_engine *self, struct device_index *device_index, unsigned device,
-                 const struct dataset *data, struct error *error)
-{
-    struct device_context *context = self->contexts[device];
-    if (data->kind == &inverted_kind)
-        return hold_corpus(device_index, context, device, data->corpus, error);
-    if (device_index->placement.chunks == 0)
-        return hold_whole(device_index, context, device, data->tree, error);
-    return context_prepare_chunks(context, self->roomy, error) &&
-           hold_chunks(device_index, context, device, data->tree, error);
-}
-
-static void release(struct device_index *device_index)
-{
-    EACH_DEVICE (device, device_index->placement.devices) {
-        shelf_destroy(device_index->shelves[device]);
-        if (device_index->placement.chunks > 0)
-            chunk_cache_destroy(device_index->depots[device]);
-        else
-            resident_destroy(device_index->residents[device]);
-    }
-    free(device_index);
+    EACH_DEVICE (device, index->placement.devices)
+        resident_destroy(index->residents[device]);
+    free(index);
 }
 
 static struct device_index *upload(struct engine *engine, const struct dataset *data,
                                    const struct placement *placement, unsigned *failed_device,
                                    struct error *error)
 {
-    struct device_index *device_index = malloc(sizeof *device_index);
-    if (device_index == NULL) {
+    struct device_index *index = malloc(sizeof *index);
+    if (index == NULL) {
         error_no_memory(error);
         return NULL;
     }
-    *device_index = (struct device_index){.placement = *placement};
-    device_index->compiled[default_op(data)->id] = placement->devices;
+    *index = (struct device_index){.placement = *placement};
+    index->compiled[default_op(data)->id] = placement->devices;
     EACH_DEVICE (device, placement->devices) {
-        if (!hold(self_of(engine), device_index, device, data, error)) {
+        if (!upload_to(engine, device, index, data, error)) {
             *failed_device = device;
-            release(device_index);
+            release(index);
             return NULL;
         }
     }
-    return device_index;
+    return index;
 }
 
-static device_set compiled(const struct device_index *device_index, const struct op *op)
+static device_set compiled(const struct device_index *index, const struct op *op)
 {
-    return device_index->compiled[op->id];
+    return index->compiled[op->id];
 }
 
-static bool compile_op(struct engine *engine, unsigned device, struct device_index *device_index,
+static bool compile_op(struct engine *engine, unsigned device, struct device_index *index,
                        const struct op *op, struct error *error)
 {
-    const struct device_context *context = self_of(engine)->contexts[device];
-    struct device_tree *resident = device_index->residents[device];
-    if ((device_index->compiled[op->id] & device_bit(device)) == 0 &&
-        !(context_verify(context, op, &resident->shape, error) &&
-          kit_get(&resident->kits[op->id], op, context->device, &resident->shape,
-                  &context->strategy, error)))
+    (void)engine;
+    if ((compiled(index, op) & device_bit(device)) == 0 &&
+        !resident_compile(index->residents[device], op, error))
         return false;
-    device_index->compiled[op->id] |= device_bit(device);
+    index->compiled[op->id] |= device_bit(device);
     return true;
 }
 
 /* ---- Batches ---- */
 
-static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
-                               const struct device_index *device_index)
+static struct slot *slot_for(struct engine *engine, unsigned device, unsigned slot,
+                             const struct device_index *index)
 {
-    struct device_context *context = self_of(engine)->contexts[device];
-    return &(device_index->placement.chunks > 0 ? context->chunked_slots : context->slots)[slot]
-                ->batch;
+    struct device_context *context = context_of(engine, device);
+    return (index->placement.chunks > 0 ? context->chunked_slots : context->slots)[slot];
 }
 
-static bool run_journey(struct opencl_engine *self, struct batch_run *run, struct error *error)
+static struct batch *batch_for(struct engine *engine, unsigned device, unsigned slot,
+                               const struct device_index *index)
 {
-    const struct placement *placement = &run->device_index->placement;
-    struct chunk_scan journey = {0};
-    EACH_DEVICE (device, run->active) {
-        journey.shares[device] = (struct device_share){
-            .slot = self->contexts[device]->chunked_slots[run->slot],
-            .strategy = &self->contexts[device]->strategy,
-            .cache = run->device_index->depots[device],
-            .first_chunk = placement_start(placement, run->active, device),
-            .end_chunk = placement_start(placement, run->active, device + 1),
-        };
-    }
-    return search_chunks(&journey, run, error);
+    return &slot_for(engine, device, slot, index)->batch;
 }
 
 static bool run_batch(struct engine *engine, struct batch_run *run, struct error *error)
 {
+    const struct device_index *index = run->device_index;
     run->current = run->device;
-    if (run->device_index->placement.chunks > 0)
-        return run_journey(self_of(engine), run, error);
-    struct device_context *context = self_of(engine)->contexts[run->device];
-    struct slot *slot = context->slots[run->slot];
-    const struct device_corpus *shelf = run->device_index->shelves[run->device];
-    return shelf != NULL ? search_shelf(slot, shelf, &context->strategy, run, error)
-                         : search_batch(slot, run->device_index->residents[run->device],
-                                        &context->strategy, run, error);
+    if (index->placement.chunks == 0)
+        return exec_batch(slot_for(engine, run->device, run->slot, index),
+                          index->residents[run->device], run, error);
+    struct device_share shares[MAX_DEVICES] = {0};
+    EACH_DEVICE (device, run->active) {
+        shares[device] = (struct device_share){
+            .slot = slot_for(engine, device, run->slot, index),
+            .resident = index->residents[device],
+            .first_chunk = placement_start(&index->placement, run->active, device),
+            .end_chunk = placement_start(&index->placement, run->active, device + 1),
+        };
+    }
+    return chunk_scan_batch(shares, run, error);
 }
 
 static bool probe(struct engine *engine, unsigned device, struct error *error)
 {
-    return probe_run(&self_of(engine)->contexts[device]->probe, error);
+    return probe_run(&context_of(engine, device)->probe, error);
 }
 
 /* ---- The engine ---- */
 
-static void destroy(struct engine *engine)
+static void clear_context(struct device_context *context)
 {
-    struct opencl_engine *self = self_of(engine);
-    EACH_DEVICE (device, engine_devices(engine))
-        context_destroy(self->contexts[device]);
-    free(self);
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        uploader_destroy(context->uploaders[i]);
+    for (unsigned i = 0; i < ENGINE_SLOTS; i++) {
+        slot_destroy(context->chunked_slots[i]);
+        slot_destroy(context->slots[i]);
+    }
+    probe_clear(&context->probe);
 }
 
-static bool add_station(struct opencl_engine *self, struct device *device,
-                        const struct strategy *strategy, struct verifier *verifier,
-                        struct error *error)
+static void destroy(struct engine *engine)
 {
+    EACH_DEVICE (device, engine_devices(engine))
+        clear_context(context_of(engine, device));
+    free(self_of(engine));
+}
+
+static struct device_caps caps_of(struct target target, const struct slot_plan *plan)
+{
+    const struct device_info *info = &target.device->info;
+    uint64_t rest = info->memory - MIN(ENGINE_SLOTS * slot_size(plan), info->memory);
+    return (struct device_caps){
+        .name = info->name,
+        .gpu = info->gpu,
+        .has_f64 = info->has_f64,
+        .rank = device_rank(info),
+        .total_memory = info->memory,
+        .memory = rest / 100 * (info->shares_host_memory ? PERCENT_IF_SHARED : PERCENT_FOR_INDEXES),
+        .largest_part = info->largest_buffer,
+        .width = strategy_width(target.strategy, info),
+        .scan_rate = info->units * backend_tuning(target.strategy->backend)->scan_rate,
+    };
+}
+
+static bool add_device(struct opencl_engine *self, struct target target, struct error *error)
+{
+    const struct device_info *info = &target.device->info;
     unsigned nth = self->engine.device_count;
-    log_line("device %u: %s (%s), %s walk", nth, device->info.name, device->info.platform_name,
-             backend_tuning(strategy->backend)->name);
-    self->contexts[nth] =
-        context_create(device, strategy, verifier, &self->engine.devices[nth], error);
-    if (self->contexts[nth] == NULL)
+    log_line("device %u: %s (%s), %s walk", nth, info->name, info->platform_name,
+             backend_tuning(target.strategy->backend)->name);
+    struct device_context *context = &self->contexts[nth];
+    *context = (struct device_context){target, .chunked_lock = PTHREAD_MUTEX_INITIALIZER};
+    const struct slot_plan plan = plan_slots(info, usual_capacity);
+    if (!probe_init(&context->probe, target.device, error) ||
+        !make_slots(context->slots, target.device, &plan, error)) {
+        clear_context(context);
         return false;
-    self->engine.device_count++;
-    self->roomy &= device->info.memory >= ROOMY_MEMORY;
+    }
+    self->engine.devices[self->engine.device_count++] = caps_of(target, &plan);
+    self->has_large_batches &= info->memory >= LARGE_MEMORY;
     size_t length = strlen(self->name);
     snprintf(self->name + length, sizeof self->name - length, "%s%s", nth > 0 ? " + " : "",
-             device->info.name);
+             info->name);
     return true;
 }
 
-struct engine *engine_create(const struct device_list *devices, struct verifier *verifier,
+struct engine *engine_create(const struct device_list *list, struct verifier *verifier,
                              struct error *error)
 {
     struct opencl_engine *self = malloc(sizeof *self);
@@ -228,10 +296,10 @@ struct engine *engine_create(const struct device_list *devices, struct verifier 
         error_no_memory(error);
         return NULL;
     }
-    *self = (struct opencl_engine){.roomy = true};
+    *self = (struct opencl_engine){.has_large_batches = true};
     self->engine = (struct engine){
         .name = self->name,
-        .rotation = devices->paths->rotation,
+        .rotation = list->strategies->rotation,
         .footprint = footprint,
         .prepare = prepare,
         .upload = upload,
@@ -243,13 +311,13 @@ struct engine *engine_create(const struct device_list *devices, struct verifier 
         .probe = probe,
         .destroy = destroy,
     };
-    for (unsigned i = 0; i < devices->count; i++) {
-        bool is_last_hope = i + 1 == devices->count && self->engine.device_count == 0;
-        if (!add_station(self, devices->devices[i], &devices->paths[i], verifier, error) &&
-            !is_last_hope)
-            log_warning("leaving out %s: %s", devices->devices[i]->info.name, error->message);
+    for (unsigned i = 0; i < list->count; i++) {
+        bool is_only_one_left = i + 1 == list->count && self->engine.device_count == 0;
+        const struct target target = {list->devices[i], &list->strategies[i], verifier};
+        if (!add_device(self, target, error) && !is_only_one_left)
+            log_warning("leaving out %s: %s", target.device->info.name, error->message);
     }
-    self->roomy &= engine_has_gpu(&self->engine);
+    self->has_large_batches &= engine_has_gpu(&self->engine);
     if (self->engine.device_count > 0)
         return &self->engine;
     free(self);

@@ -1,15 +1,17 @@
-/* The devices as the service sees them: a table of functions, so that tests can stand in for it. */
+/* The engine runs batches on devices. The core sees it as a table of functions, so that tests can
+ * stand in for it. */
 #ifndef DAEMON_ENGINE_ENGINE_H
 #define DAEMON_ENGINE_ENGINE_H
 
+#include "base/error.h"
 #include "daemon/engine/batch.h"
-#include "daemon/engine/run.h"
+#include "daemon/engine/placement.h"
 #include "daemon/index/dataset.h"
 
 /* How many batches a device may have under way, so that one's copies overlap another's kernels. */
 #define ENGINE_SLOTS 4
 
-/* Of one device. */
+/* What a device is capable of. */
 struct device_caps {
     const char *name;
     bool gpu;
@@ -23,7 +25,29 @@ struct device_caps {
     _Atomic uint64_t streamed; /* bytes of chunks that have been copied to it so far */
 };
 
-/* Unless one says otherwise, every function blocks, and any thread may call it. */
+/* An index's copies on the devices. */
+struct device_index;
+
+/* One batch as the engine is asked to answer it, and how far it has got. */
+struct batch_run {
+    struct device_index *device_index;
+    unsigned device, slot; /* that have the batch */
+    unsigned current;      /* the device that it is on, or failed on */
+    device_set active;     /* that share a tree's chunks; `device` is among them */
+
+    /* Tells that the batch is not stuck: after each time slice, each step on a chunk, and now and
+     * then while it waits for other batches. Returning false, with the error set, stops the batch
+     * without results. It may be NULL. */
+    bool (*heartbeat)(struct batch_run *run, struct error *error);
+    bool low_latency; /* it wants short time slices; a heartbeat may change that */
+
+    /* The run's progress. */
+    uint32_t slices;      /* that it has used up */
+    uint32_t chunk_steps; /* how many searches of a chunk it has begun */
+    uint64_t chunk_time;  /* and their nanoseconds; the rest barely grows with the batch */
+};
+
+/* Unless its comment says otherwise, every function blocks, and any thread may call it. */
 struct engine {
     const char *name;       /* of all its devices */
     enum tristate rotation; /* for tree_choose_shape() */
@@ -35,21 +59,21 @@ struct engine {
     /* Compiles ahead of upload(), for the shape of a tree or of its first chunk. */
     bool (*prepare)(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error);
-    /* The tree or corpus is borrowed until evict(). A failure sets `failed_device` to the device
-     * that it was on. */
+    /* The data is borrowed until release(). A failure sets `failed_device` to the device that it
+     * was on. */
     struct device_index *(*upload)(struct engine *engine, const struct dataset *data,
                                    const struct placement *placement, unsigned *failed_device,
                                    struct error *error);
     void (*release)(struct device_index *device_index);
-    /* A new holding is equipped for default_op() alone. This compiles a tree's for another, and
-     * only one thread at a time may do so for each. */
+    /* A new index is compiled for default_op() alone. This compiles it for another op, and only one
+     * thread at a time may do so for each. */
     bool (*compile_op)(struct engine *engine, unsigned device, struct device_index *device_index,
                        const struct op *op, struct error *error);
     /* These two do not block. */
     device_set (*compiled)(const struct device_index *device_index, const struct op *op);
     struct batch *(*batch_for)(struct engine *engine, unsigned device, unsigned slot,
                                const struct device_index *device_index);
-    /* Answers that batch, which is not empty, on devices that are equipped for it. One thread at a
+    /* Answers that batch, which is not empty, on devices that have compiled its op. One thread at a
      * time may use a slot. */
     bool (*run)(struct engine *engine, struct batch_run *run, struct error *error);
     /* Whether the device answers at all. One thread at a time may ask each. */
@@ -73,9 +97,9 @@ static inline bool engine_has_gpu(const struct engine *engine)
 struct device_list;
 struct verifier;
 
-/* The engine that runs on OpenCL devices, which it borrows, with the verifier. One that cannot be
- * set up is left out with a warning, unless it is the last. */
-struct engine *engine_create(const struct device_list *devices, struct verifier *verifier,
+/* Makes the engine that runs on OpenCL. It borrows the devices and the verifier. A device that
+ * cannot be set up is left out with a warning, unless it is the last. */
+struct engine *engine_create(const struct device_list *list, struct verifier *verifier,
                              struct error *error);
 
 #endif

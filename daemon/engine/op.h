@@ -1,26 +1,25 @@
 /* An op is one kind of operation on a device, such as k-NN or a radius count. All queries of a
- * batch have the same one. Each is an object in a file of its own under ops/, and other code reads
- * its fields rather than ask which it is. */
+ * batch have the same one. Each is an object in a file of its own under ops/, with a row in OPS.
+ * Other code reads its fields, and never asks which op it is. */
 #ifndef DAEMON_ENGINE_OP_H
 #define DAEMON_ENGINE_OP_H
 
 #include "daemon/index/dataset.h"
 
-#define OPS(X)                    \
-    X(OP_KNN, knn)                \
-    X(OP_KNN_SELECT, knn_select)  \
+#define OPS(X)                     \
+    X(OP_KNN, knn)                 \
+    X(OP_KNN_SELECT, knn_select)   \
     X(OP_RANGE_COUNT, range_count) \
-    X(OP_RANGE_LIST, range_list)  \
-    X(OP_PAIR_COUNT, pair_count)  \
-    X(OP_HISTOGRAM, histogram)    \
+    X(OP_RANGE_LIST, range_list)   \
+    X(OP_PAIR_COUNT, pair_count)   \
+    X(OP_HISTOGRAM, histogram)     \
     X(OP_MATCH, match)
 
+#define OP_ID(id, name) id,
 enum op_id {
-#define X(id, name) id,
-    OPS(X)
-#undef X
-        OP_COUNT,
+    OPS(OP_ID) OP_COUNT
 };
+#undef OP_ID
 
 /* The arrays of a batch that an op reads, besides its queries' bytes and their groups. */
 enum op_input {
@@ -42,7 +41,18 @@ enum op_reads {
     READS_EVERYTHING,
 };
 
+/* The bytes of a device buffer for an op's own use. All ops share OP_SCRATCH such buffers. */
+struct op_scratch {
+    size_t each_query, besides;
+};
+#define OP_SCRATCH 3
+
 struct batch_size;
+struct compilation;
+struct device;
+struct exec;
+struct fixture;
+struct variant;
 
 struct op {
     enum op_id id;
@@ -58,11 +68,29 @@ struct op {
     uint32_t (*min_queries)(const struct dataset *data);
     /* Among how many subgroups or work-groups one query can be split. */
     uint32_t (*parallelism)(const struct dataset *data);
+
+    struct op_scratch scratch[OP_SCRATCH];
+    /* The slot's buffers, besides the output, that a batch takes along to another device's chunks.
+     * Each is a BUFFER_BIT(). */
+    uint32_t carried;
+    bool flushes; /* it needs the flush's kernels, if the tree has a filter */
+
+    /* Compiles its own kernels. Those that sort queries, route them to chunks and flush them come
+     * with IN_POINTS and `flushes`. */
+    bool (*compile)(const struct compilation *compilation);
+    /* Answers the batch, which is on the device, and ends with exec_download(). */
+    bool (*run)(struct exec *exec);
+
+    /* Compares it with a plain scan, on the fixture's test case. */
+    bool (*test)(struct fixture *fixture, struct error *error);
+    /* Runs the few test cases that launch each kernel of a variant: see selftest/trial.h. */
+    bool (*trial)(struct device *device, const struct variant *variant, bool is_warm_up,
+                  struct error *error);
 };
 
-#define X(id, name) extern const struct op name##_op;
-OPS(X)
-#undef X
+#define OP_OBJECT(id, name) extern const struct op name##_op;
+OPS(OP_OBJECT)
+#undef OP_OBJECT
 
 extern const struct op *const ops[OP_COUNT];
 

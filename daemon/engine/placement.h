@@ -1,8 +1,9 @@
-/* Where an index lies. Either each of some devices holds all of it, or it is cut into chunks.
+/* A placement says where an index lies. Either each of some devices holds all of it, or it is cut
+ * into chunks.
  *
- * Chunks are shared out among the devices in runs, and each device has berths for some number of
- * them. If those are too few, chunks stream through them from the host. So a device that fails only
- * changes the shares. */
+ * Chunks are shared out among the devices in runs, and each device has a cache for some number of
+ * them. If the caches are too small, chunks stream through them from the host. So a device that
+ * fails only changes the shares. */
 #ifndef DAEMON_ENGINE_PLACEMENT_H
 #define DAEMON_ENGINE_PLACEMENT_H
 
@@ -53,14 +54,14 @@ static inline bool placement_streams(const struct placement *placement, device_s
     return placement_cache_entries(placement, active) < placement->chunks;
 }
 
-/* Even while all its devices work. */
+/* Whether the index streams even while all its devices work. */
 static inline bool placement_streams_at_best(const struct placement *placement)
 {
     return placement_streams(placement, placement_active(placement, placement->devices));
 }
 
-/* A device's share of the chunks runs from its own start to that of the next number. Shares go by
- * berths, so if there are enough in all, each device has enough. */
+/* A device's share of the chunks runs from its own start to that of the next device. Shares go by
+ * cache entries, so if there are enough in all, each device has enough. */
 static inline uint32_t placement_start(const struct placement *placement, device_set active,
                                        unsigned device)
 {

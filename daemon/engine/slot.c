@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/index/kdtree/tree.h"
-
 #define PAIR_BYTES (sizeof(struct pair) + sizeof(cl_uint2) + sizeof(cl_uint) + sizeof(cl_uint4))
 #define MEMORY_FOR_PAIRS 512 /* one part in this many, for each slot */
 #define MOST_PAIRS (1 << 22)
@@ -22,66 +20,89 @@ static size_t output_size(uint32_t results, enum scalar type)
     return sizeof(struct batch_header) + results * (scalar_size(type) + sizeof(cl_uint));
 }
 
-static uint32_t tour_capacity(const struct slot_plan *plan)
+/* The sizes that go by the queries alone. */
+static void measure_query_buffers(const struct batch_size *size, const struct op *op,
+                                  size_t sizes[BUFFERS])
 {
-    return plan->walks_only ? 0 : MAX(plan->capacity.queries, 1U << MAX_SPLIT_BITS);
+    size_t queries = size->queries;
+    if (op_has(op, IN_KEY_RANGES)) {
+        sizes[BUF_KEY_RANGES] = queries * sizeof(struct key_range);
+        sizes[BUF_SELECTIONS] = most_selections(size) * sizeof(struct select_state);
+        sizes[BUF_RADIX_COUNTS] = most_selections(size) * sizeof(cl_uint) * RADIX_BINS;
+        sizes[BUF_FILLED] = queries * sizeof(cl_uint);
+    }
+    sizes[BUF_NEAREST_CHUNKS] = sizes[BUF_GATHERED] = queries * sizeof(cl_uint);
+    for (int i = 0; i < OP_SCRATCH; i++)
+        sizes[BUF_SCRATCH + i] = MAX(sizes[BUF_SCRATCH + i],
+                                     queries * op->scratch[i].each_query + op->scratch[i].besides);
 }
 
-static void measure_arrays(const struct slot_plan *plan, size_t sizes[BUFFERS])
+/* A buffer that the slot does not need stays 0. */
+static void measure_buffers(const struct slot_plan *plan, size_t sizes[BUFFERS])
 {
     const struct batch_size *capacity = &plan->capacity;
     size_t queries = capacity->queries, pairs = (size_t)plan->pairs + MAX_QUOTA;
+    for (enum op_id id = 0; id < OP_COUNT; id++) {
+        const struct op *op = plan->only_op != NULL ? plan->only_op : ops[id];
+        measure_query_buffers(capacity, op, sizes);
+        if (op_has(op, IN_EDGES))
+            sizes[BUF_EDGES] = MAX(sizes[BUF_EDGES], most_results(capacity, op) * sizeof(uint64_t));
+    }
     sizes[BUF_INPUT] =
         capacity->query_bytes + sizeof(uint64_t) + capacity->groups * sizeof(struct query_group);
     sizes[BUF_OUTPUT] = output_size(capacity->results, SCALAR_F64);
-    sizes[BUF_TRACES] = plan->traced ? queries * sizeof(struct trace) : 0;
     sizes[BUF_COUNTERS] =
         sizeof(struct round_counters) +
         MAX(plan->leaves, MIN(plan->leaves * MAX_STRIPES, STRIPED_COUNTERS)) * sizeof(cl_uint);
+    sizes[BUF_TRACES] = plan->traced ? queries * sizeof(struct trace) : 0;
+
     sizes[BUF_PROJECTIONS] = capacity->query_bytes + queries * sizeof(cl_double);
     sizes[BUF_SORT_ENTRIES] = queries * sizeof(cl_uint2);
     sizes[BUF_SORT_STARTS] = sizeof(cl_uint) << MAX_SPLIT_LEVELS;
-    sizes[BUF_ORDER] = sizes[BUF_GATHERED] = sizes[UNFINISHED] = queries * sizeof(cl_uint);
-    sizes[BOOKMARKS] = queries * sizeof(struct knn_state);
+    sizes[BUF_ORDER] = queries * sizeof(cl_uint);
+
     sizes[BUF_PAIRS] = pairs * sizeof(struct pair);
-    sizes[BUF_JOBS] = most_jobs(pairs, plan->leaves) * sizeof(cl_uint2);
-    sizes[BUF_BUCKETS] = pairs * sizeof(cl_uint2);
     sizes[BUF_PAIR_LEAVES] = pairs * sizeof(cl_uint);
+    sizes[BUF_BUCKETS] = pairs * sizeof(cl_uint2);
+    sizes[BUF_JOBS] = most_jobs(pairs, plan->leaves) * sizeof(cl_uint2);
     sizes[BUF_MASKS] = pairs * sizeof(cl_uint4);
 
-    size_t toured = plan->walks_only ? 0 : queries;
-    size_t sieves = MIN(toured, most_selections(capacity));
-    sizes[BUF_KEY_RANGES] = toured * sizeof(struct key_range);
-    sizes[BUF_EDGES] = MAX(MAX_EDGES, most_results(capacity, &histogram_op)) * sizeof(uint64_t);
-    sizes[BUF_SELECTIONS] = sieves * sizeof(struct select_state);
-    sizes[BUF_RADIX_COUNTS] = sieves * RADIX_BINS * sizeof(cl_uint);
-    sizes[BUF_FILLED] = toured * sizeof(cl_uint);
-    sizes[STOPPED_TOURS] = sizes[OTHER_STOPPED_TOURS] =
-        tour_capacity(plan) * sizeof(struct range_state);
-    sizes[PRESCORED] = plan->walks_only ? 0 : POSTING_BLOCK * sizeof(cl_uint);
+    if (plan->chunked)
+        sizes[BUF_CHUNK_MARKS] = MAX_CHUNKS * sizeof(cl_uint);
+    else
+        sizes[BUF_NEAREST_CHUNKS] = sizes[BUF_GATHERED] = 0;
+}
 
-    sizes[BUF_CHUNK_MARKS] = plan->chunked ? MAX_CHUNKS * sizeof(cl_uint) : 0;
-    sizes[BUF_NEAREST_CHUNKS] = plan->chunked ? queries * sizeof(cl_uint) : 0;
+/* The buffers that need pinned memory on the host too. */
+static uint32_t mirrored_buffers(const struct slot_plan *plan)
+{
+    uint32_t mirrored = BUFFER_BIT(BUF_INPUT) | BUFFER_BIT(BUF_OUTPUT) |
+                        BUFFER_BIT(BUF_KEY_RANGES) | BUFFER_BIT(BUF_EDGES) |
+                        BUFFER_BIT(BUF_COUNTERS) | BUFFER_BIT(BUF_TRACES) |
+                        BUFFER_BIT(BUF_CHUNK_MARKS);
+    for (enum op_id id = 0; plan->chunked && id < OP_COUNT; id++)
+        mirrored |= ops[id]->carried;
+    return mirrored;
 }
 
 size_t slot_size(const struct slot_plan *plan)
 {
-    size_t sizes[BUFFERS], size = 0;
-    measure_arrays(plan, sizes);
-    for (enum slot_buffer array = 0; array < BUFFERS; array++)
-        size += sizes[array];
+    size_t sizes[BUFFERS] = {0}, size = 0;
+    measure_buffers(plan, sizes);
+    for (enum slot_buffer buffer = 0; buffer < BUFFERS; buffer++)
+        size += sizes[buffer];
     return size;
 }
 
-static cl_int add_array(struct slot *slot, cl_context context, enum slot_buffer array, size_t size,
-                        bool twinned)
+static cl_int add_buffer(struct slot *slot, cl_context context, enum slot_buffer buffer,
+                         size_t size, bool mirrored)
 {
-    cl_int status = opencl_claim(context, slot->queue, size, &slot->device[array]);
-    if (status != CL_SUCCESS || !twinned)
+    cl_int status = opencl_claim(context, slot->queue, size, &slot->device[buffer]);
+    if (status != CL_SUCCESS || !mirrored)
         return status;
     return opencl_pin(context, slot->queue,
-                      array == BUF_COUNTERS ? sizeof(struct round_counters) : size,
-                      &slot->pinned[array], &slot->host[array]);
+                      buffer == BUF_COUNTERS ? sizeof(struct round_counters) : size,
+                      &slot->pinned[buffer], &slot->host[buffer]);
 }
 
 struct slot *slot_create(struct device *device, const struct slot_plan *plan, struct error *error)
@@ -92,15 +113,15 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
         error_no_memory(error);
         return NULL;
     }
-    size_t sizes[BUFFERS];
-    measure_arrays(plan, sizes);
+    size_t sizes[BUFFERS] = {0};
+    measure_buffers(plan, sizes);
 
     cl_int status;
     slot->queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
-    for (enum slot_buffer array = 0; status == CL_SUCCESS && array < BUFFERS; array++) {
-        if (sizes[array] > 0)
-            status = add_array(slot, device->context, array, sizes[array],
-                               array < (plan->chunked ? JOURNEY_ARRAYS : SHARED_ARRAYS));
+    for (enum slot_buffer buffer = 0; status == CL_SUCCESS && buffer < BUFFERS; buffer++) {
+        if (sizes[buffer] > 0)
+            status = add_buffer(slot, device->context, buffer, sizes[buffer],
+                                (mirrored_buffers(plan) & BUFFER_BIT(buffer)) != 0);
     }
     if (!opencl_ok(status, "making room for batches", error) || !slot_wait(slot, error)) {
         slot_destroy(slot);
@@ -109,8 +130,6 @@ struct slot *slot_create(struct device *device, const struct slot_plan *plan, st
 
     slot->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     slot->pair_capacity = plan->pairs;
-    slot->tour_capacity = tour_capacity(plan);
-    slot->units = device->info.units;
     slot->batch = (struct batch){
         .capacity = plan->capacity,
         .groups = (struct query_group *)(slot + 1),
@@ -126,24 +145,22 @@ void slot_destroy(struct slot *slot)
 {
     if (slot == NULL)
         return;
-    for (enum slot_buffer array = 0; array < JOURNEY_ARRAYS; array++)
-        opencl_unpin(slot->queue, slot->pinned[array], slot->host[array]);
+    for (enum slot_buffer buffer = 0; buffer < BUFFERS; buffer++)
+        opencl_unpin(slot->queue, slot->pinned[buffer], slot->host[buffer]);
     if (slot->queue != NULL) {
         clFinish(slot->queue);
         clReleaseCommandQueue(slot->queue);
     }
-    for (enum slot_buffer array = 0; array < BUFFERS; array++)
-        opencl_release(slot->device[array]);
+    for (enum slot_buffer buffer = 0; buffer < BUFFERS; buffer++)
+        opencl_release(slot->device[buffer]);
     free(slot);
 }
 
-struct slot slot_borrow(const struct slot *own, const struct slot *lender)
+struct slot slot_view(const struct slot *own, const struct slot *lender)
 {
     struct slot slot = {
         .batch = own->batch,
         .pair_capacity = lender->pair_capacity,
-        .tour_capacity = lender->tour_capacity,
-        .units = lender->units,
         .queue = lender->queue,
     };
     memcpy(slot.device, lender->device, sizeof slot.device);
@@ -154,19 +171,26 @@ struct slot slot_borrow(const struct slot *own, const struct slot *lender)
 size_t slot_output_size(const struct slot *slot, enum scalar type)
 {
     const struct batch *batch = &slot->batch;
-    size_t result = batch->op == &range_count_op  ? sizeof *batch->counts
-                    : op_has(batch->op, IN_EDGES) ? sizeof *batch->totals
-                                                  : scalar_size(type) + sizeof *batch->ids;
+    size_t result = batch->op->output == OUT_COUNTS   ? sizeof *batch->counts
+                    : batch->op->output == OUT_TOTALS ? sizeof *batch->totals
+                                                      : scalar_size(type) + sizeof *batch->ids;
     return sizeof(struct batch_header) + batch->used.results * result;
+}
+
+size_t slot_used_size(const struct slot *slot, enum slot_buffer buffer)
+{
+    size_t sizes[BUFFERS] = {0};
+    measure_query_buffers(&slot->batch.used, slot->batch.op, sizes);
+    return sizes[buffer];
 }
 
 bool slot_upload(struct slot *slot, struct error *error)
 {
     const struct batch *batch = &slot->batch;
-    uint64_t *inbox = slot->host[BUF_INPUT];
-    char *end = mempcpy(inbox + slot_groups_at(slot), batch->groups,
+    uint64_t *input = slot->host[BUF_INPUT];
+    char *end = mempcpy(input + slot_groups_at(slot), batch->groups,
                         batch->used.groups * sizeof(struct query_group));
-    return slot_send(slot, BUF_INPUT, (size_t)(end - (char *)inbox), error) &&
+    return slot_send(slot, BUF_INPUT, (size_t)(end - (char *)input), error) &&
            (!op_has(batch->op, IN_KEY_RANGES) ||
             slot_send(slot, BUF_KEY_RANGES, batch->used.queries * sizeof(struct key_range),
                       error)) &&
@@ -179,45 +203,30 @@ bool slot_download(struct slot *slot, enum scalar type, struct error *error)
     struct batch *batch = &slot->batch;
     batch->ids = (uint32_t *)((char *)batch->keys + batch->used.results * scalar_size(type));
     return slot_fetch(slot, BUF_OUTPUT, slot_output_size(slot, type), error) &&
-           slot_fetch_traces(slot, error);
+           (slot->device[BUF_TRACES] == NULL ||
+            slot_fetch(slot, BUF_TRACES, batch->used.queries * sizeof(struct trace), error));
 }
 
-bool slot_send(struct slot *slot, enum slot_buffer array, size_t size, struct error *error)
+bool slot_send(struct slot *slot, enum slot_buffer buffer, size_t size, struct error *error)
 {
-    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[array], CL_FALSE, 0, size,
-                                          slot->host[array], 0, NULL, NULL),
+    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[buffer], CL_FALSE, 0, size,
+                                          slot->host[buffer], 0, NULL, NULL),
                      "taking in queries", error);
 }
 
-bool slot_fetch_traces(struct slot *slot, struct error *error)
+bool slot_fetch(struct slot *slot, enum slot_buffer buffer, size_t size, struct error *error)
 {
-    return slot->device[BUF_TRACES] == NULL ||
-           slot_fetch(slot, BUF_TRACES, slot->batch.used.queries * sizeof(struct trace), error);
-}
-
-bool slot_fetch(struct slot *slot, enum slot_buffer array, size_t size, struct error *error)
-{
-    return opencl_ok(clEnqueueReadBuffer(slot->queue, slot->device[array], CL_FALSE, 0, size,
-                                         slot->host[array], 0, NULL, NULL),
+    return opencl_ok(clEnqueueReadBuffer(slot->queue, slot->device[buffer], CL_FALSE, 0, size,
+                                         slot->host[buffer], 0, NULL, NULL),
                      "returning results", error);
 }
 
-bool slot_fill(struct slot *slot, enum slot_buffer array, cl_uint word, size_t size,
+bool slot_fill(struct slot *slot, enum slot_buffer buffer, cl_uint word, size_t size,
                struct error *error)
 {
-    return opencl_ok(clEnqueueFillBuffer(slot->queue, slot->device[array], &word, sizeof word, 0,
+    return opencl_ok(clEnqueueFillBuffer(slot->queue, slot->device[buffer], &word, sizeof word, 0,
                                          size, 0, NULL, NULL),
                      "clearing memory", error);
-}
-
-bool slot_clear_results(struct slot *slot, enum scalar type, struct error *error)
-{
-    return slot_fill(slot, BUF_OUTPUT, 0, slot_output_size(slot, type), error);
-}
-
-bool slot_clear_traces(struct slot *slot, struct error *error)
-{
-    return slot_fill(slot, BUF_TRACES, 0, slot->batch.used.queries * sizeof(struct trace), error);
 }
 
 bool slot_wait(struct slot *slot, struct error *error)

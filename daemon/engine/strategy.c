@@ -13,18 +13,18 @@ static const struct tuning ptx = {
     .k_classes = {{.k = 32, .grid = {64, 2, 0}, .wide_walk = {256, 8, 0}},
                   {.k = 128, .grid = {128, 4, 0}},
                   {.k = MAX_KNN_K, .grid = {64, 2, 0}}},
-    .route = {1024, 1024, 1024},
-    .summon = {256, 256, 0},
-    .enlist = {128, 4, 0},
-    .buffers = {128, 128, 0},
+    .query_sort = {1024, 1024, 1024},
+    .chunk_route = {256, 256, 0},
+    .collect = {128, 4, 0},
+    .elementwise = {128, 128, 0},
     .exact_filter = {32, 1, 0},
     .f16_filter = {128, 4, 0},
     .wide_f16_filter = {256, 8, 0},
-    .tour = {128, 4, 0},
-    .pairs = {256, 8, 4096},
+    .range = {128, 4, 0},
+    .pair_count = {256, 8, 4096},
     .short_sort = {32, 1, 0},
     .long_sort = {1024, 1, 1024},
-    .chart = {256, 256, 4224},
+    .histogram = {256, 256, 4224},
     .match = {256, 1, 0},
     .match_words = POSTING_BLOCK / 4,
     .histogram_memory = 48 << 10,
@@ -49,17 +49,17 @@ static const struct tuning portable = {
     .k_classes = {{.k = 32, .grid = {TILE, 1, 0}},
                   {.k = 128, .grid = {TILE, 1, 0}},
                   {.k = MAX_KNN_K, .grid = {TILE, 1, 0}}},
-    .route = {256, 256, 256},
-    .summon = {64, 64, 0},
-    .enlist = {TILE, 1, 0},
-    .buffers = {256, 256, 0},
+    .query_sort = {256, 256, 256},
+    .chunk_route = {64, 64, 0},
+    .collect = {TILE, 1, 0},
+    .elementwise = {256, 256, 0},
     .exact_filter = {32, 1, 0},
     .f16_filter = {TILE, 1, 0},
-    .tour = {TILE, 1, 0},
-    .pairs = {TILE, 1, 4096},
+    .range = {TILE, 1, 0},
+    .pair_count = {TILE, 1, 4096},
     .short_sort = {32, 1, 0},
     .long_sort = {256, 1, 1024},
-    .chart = {256, 1024, 128},
+    .histogram = {256, 1024, 128},
     .match = {64, 1, 1000},
     .match_words = POSTING_BLOCK / 8,
     .histogram_memory = 32 << 10,
@@ -82,17 +82,17 @@ static const struct tuning portable = {
 static const struct tuning vector = {
     .name = "vector",
     .k_classes = {{.k = MAX_KNN_K, .grid = {1, 8, 2048}}},
-    .route = {1, 512, 64},
-    .summon = {1, 512, 2048},
-    .enlist = {1, 8, 2048},
-    .buffers = {1, 4096, 2048},
+    .query_sort = {1, 512, 64},
+    .chunk_route = {1, 512, 2048},
+    .collect = {1, 8, 2048},
+    .elementwise = {1, 4096, 2048},
     .exact_filter = {1, 1, 2048},
     .f16_filter = {TILE, 1, 0},
-    .tour = {1, 2, 2048},
-    .pairs = {1, 2, 512},
+    .range = {1, 2, 2048},
+    .pair_count = {1, 2, 512},
     .short_sort = {1, 8, 2048},
     .long_sort = {1, 1, 2048},
-    .chart = {1, 1024, 512},
+    .histogram = {1, 1024, 512},
     .match = {1, 1, 2048},
     .match_words = POSTING_BLOCK / 4,
     .histogram_memory = 256 << 10,
@@ -123,10 +123,10 @@ const struct tuning *backend_tuning(enum backend backend)
 
 unsigned k_class_for(const struct tuning *tuning, uint32_t k)
 {
-    unsigned depth = 0;
-    while (k > tuning->k_classes[depth].k)
-        depth++;
-    return depth;
+    unsigned k_class = 0;
+    while (k > tuning->k_classes[k_class].k)
+        k_class++;
+    return k_class;
 }
 
 bool backend_runs_on(enum backend backend, const struct device_info *device)
@@ -155,12 +155,12 @@ static bool apply_word(struct strategy *strategy, const struct device_info *devi
     size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
     word += negation;
     length -= negation;
-    enum tristate *choice = word_is(word, length, "rotated")   ? &strategy->rotation
-                            : word_is(word, length, "routed")  ? &strategy->routing
-                            : word_is(word, length, "flushed") ? &strategy->flushing
-                            : word_is(word, length, "halved")  ? &strategy->halves
-                            : word_is(word, length, "spread")  ? &strategy->splitting
-                                                               : NULL;
+    enum tristate *choice = word_is(word, length, "rotated")     ? &strategy->rotation
+                            : word_is(word, length, "routed")    ? &strategy->routing
+                            : word_is(word, length, "flushed")   ? &strategy->flushing
+                            : word_is(word, length, "quantised") ? &strategy->quantising
+                            : word_is(word, length, "spread")    ? &strategy->splitting
+                                                                 : NULL;
     if (choice != NULL)
         *choice = negation > 0 ? TRISTATE_NEVER : TRISTATE_ALWAYS;
     return choice != NULL;

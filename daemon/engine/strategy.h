@@ -1,4 +1,5 @@
-/* The ways to search, and the values that tune each. None of this changes an answer. */
+/* A strategy is the way that a device searches, and a tuning the values that suit its backend. None
+ * of this changes an answer. */
 #ifndef DAEMON_ENGINE_STRATEGY_H
 #define DAEMON_ENGINE_STRATEGY_H
 
@@ -6,7 +7,7 @@
 #include "daemon/engine/opencl/device.h"
 #include "kernels/layout.h"
 
-/* The most builds of one walk, each for a range of k. */
+/* The most builds of k-NN's kernels, each for a range of k. */
 #define MAX_K_CLASSES 3
 
 /* Neighbours in one work-group share what their compute unit has cached. For wide rows that is
@@ -19,12 +20,12 @@ struct strategy {
     enum backend backend;
     enum tristate rotation; /* of the tree, to its principal axes */
     enum tristate routing;
-    enum tristate flushing;  /* if always, the walk stops after one leaf... */
-    uint32_t least_budget;   /* ...or this many tiles */
-    enum tristate halves;    /* whether the flush filters in float16 */
-    enum tristate splitting; /* of each query on a tour over many teams */
-    uint64_t slice;          /* unless 0, the bytes of every time slice */
-    bool traced;             /* which the slot must have room for */
+    enum tristate flushing;   /* if always, a k-NN walk stops after one leaf... */
+    uint32_t least_budget;    /* ...or this many tiles */
+    enum tristate quantising; /* whether the flush filters in float16 */
+    enum tristate splitting;  /* of each range query into many work items */
+    uint64_t slice;           /* unless 0, the bytes of every time slice */
+    bool traced;              /* which the slot must have room for */
 };
 
 /* How many work-groups a kernel gets. */
@@ -37,8 +38,8 @@ struct grid {
 /* What a search costs, in the time that a busy device takes for the walk to read one tile. */
 struct costs {
     double query;     /* taking a query through the flush's rounds */
-    double pair;      /* meeting a leaf there, with a full buffer */
-    double f16_pair;  /* the same, with the float16 filter */
+    double pair;      /* filtering a leaf for it, with a full buffer */
+    double f16_pair;  /* that, with the float16 filter */
     double leaf;      /* fetching a leaf, however few wait for it */
     double rounds;    /* a flush's many launches, each of which waits for other batches' */
     double lone_tile; /* reading a tile, if nothing else runs meanwhile */
@@ -46,20 +47,20 @@ struct costs {
 
 struct tuning {
     const char *name;
-    struct depth {
+    struct k_class {
         uint32_t k;                  /* the largest that it serves; ascending, up to MAX_KNN_K */
         struct grid grid, wide_walk; /* the second, if it differs */
     } k_classes[MAX_K_CLASSES];
-    struct grid route, summon, enlist, buffers, exact_filter;
-    struct grid f16_filter, wide_f16_filter; /* likewise */
-    struct grid tour, pairs, short_sort, long_sort;
-    struct grid chart; /* it has a limit, and its `per_group` is a power of two */
+    struct grid query_sort, chunk_route, collect, elementwise, exact_filter;
+    struct grid f16_filter, wide_f16_filter; /* the second, if it differs */
+    struct grid range, pair_count, short_sort, long_sort;
+    struct grid histogram; /* it has a limit, and its `per_group` is a power of two */
     struct grid match;
     uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
     uint32_t histogram_memory; /* the most local memory that is worth a work-group's filling */
     uint32_t queries_per_unit; /* that a compute unit works on at once */
     double scan_rate; /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
-    /* The bytes that one may read in a time slice, and in a brief one: see trip.h. */
+    /* The bytes that one may read in a time slice, and in a short one: see exec.h. */
     uint64_t slice, low_latency_slice;
     uint32_t least_read;    /* a tile of fewer bytes takes as long as one of so many */
     uint32_t worth_routing; /* the smallest batch that gains by it */
@@ -73,7 +74,7 @@ struct tuning {
 
 const struct tuning *backend_tuning(enum backend backend);
 
-/* The build of a walk that serves this k. */
+/* The build of k-NN's kernels that serves this k. */
 unsigned k_class_for(const struct tuning *tuning, uint32_t k);
 
 static inline size_t grid_groups(const struct grid *grid, size_t elements)
@@ -89,11 +90,18 @@ static inline uint32_t strategy_width(const struct strategy *strategy,
     return device->units * backend_tuning(strategy->backend)->queries_per_unit;
 }
 
+/* The grid for wide rows, if they are that and it has one. */
+static inline struct grid grid_widened(struct grid usual, struct grid wide, bool is_wide)
+{
+    return is_wide && wide.group > 0 ? wide : usual;
+}
+
 bool backend_runs_on(enum backend backend, const struct device_info *device);
 
-/* The device's fastest path, changed by the words of `force`, which may be NULL. They are joined by
- * commas: a walk's name, or "rotated", "routed", "flushed", "halved" or "spread", or one of those
- * after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force anything. */
+/* The device's fastest strategy, changed by the words of `force`, which may be NULL. They are
+ * joined by commas: a backend's name, or "rotated", "routed", "flushed", "quantised" or "spread",
+ * or one of those after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force
+ * anything. */
 bool strategy_choose(struct strategy *strategy, const struct device_info *device, const char *force,
                      struct error *error);
 

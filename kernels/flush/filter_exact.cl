@@ -11,7 +11,7 @@ INLINE uint bit_if_within(real8 keys, real bound, uint tile)
     return any(keys <= bound) ? FIRST_TILE >> tile : 0;
 }
 
-INLINE void filter_block(search in, global const struct knn_state *states, uint leaf,
+INLINE void filter_block(search in, bound_array all_bounds, uint leaf,
                          const uint2 entries[TOGETHER], uint4 masks[TOGETHER])
 {
     global const real *queries[TOGETHER];
@@ -19,7 +19,7 @@ INLINE void filter_block(search in, global const struct knn_state *states, uint 
     UNROLL
     for (uint q = 0; q < TOGETHER; q++) {
         queries[q] = in.queries + (size_t)entries[q].y * DIMENSIONS;
-        bounds[q] = as_real((bits)states[entries[q].y].bound);
+        bounds[q] = bound_of(all_bounds, entries[q].y);
         masks[q] = 0;
     }
 
@@ -55,7 +55,7 @@ GROUP_KERNEL flush_filter(FLUSH_FILTER_ARGUMENTS)
             UNROLL
             for (uint q = 0; q < TOGETHER; q++)
                 taken[q] = entries[task.first_entry + min(first + q, task.entries - 1)];
-            filter_block(SEARCH, states, task.leaf, taken, found);
+            filter_block(SEARCH, (bound_array){bounds, bound_stride}, task.leaf, taken, found);
             UNROLL
             for (uint q = 0; q < TOGETHER; q++)
                 ((global uint4 *)masks)[taken[q].x] = found[q];

@@ -120,7 +120,7 @@ INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const u
 /* What a job reads and writes. */
 typedef struct {
     global const real *queries, *leaf_scale;
-    global const struct knn_state *states;
+    bound_array bounds;
     global const uint4 *points_f16;
     uint tiles;
     global const uint2 *entries;
@@ -143,7 +143,7 @@ INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint f
     EACH_OF (nth, 2 * count, 2 * BLOCKS) {
         uint row = entry_for(sg, at, first, nth).y;
         load_row(sg, &blocks[nth / 2], nth % 2, at.leaf_scale,
-                 at.queries + (size_t)row * DIMENSIONS, as_real((bits)at.states[row].bound));
+                 at.queries + (size_t)row * DIMENSIONS, bound_of(at.bounds, row));
     }
 
     for (uint tile = 0; tile < at.tiles; tile++)
@@ -175,7 +175,7 @@ GROUP_KERNEL flush_filter(FLUSH_FILTER_ARGUMENTS)
     const filter_job at = {
         .queries = input,
         .leaf_scale = leaf_scales + (size_t)task.leaf * LEAF_SCALE_SIZE,
-        .states = states,
+        .bounds = {bounds, bound_stride},
         .points_f16 = points_f16 + (size_t)task.leaf * (STEPS * LEAF),
         .tiles = tiles_in_leaf(SEARCH, task.leaf),
         .entries = entries + task.first_entry,

@@ -18,16 +18,16 @@ INLINE bits ordinal_of(real value)
 }
 
 /* Rounding keeps places in the order of their values, so only the nearest edge can be in doubt. */
-INLINE uint even_bin(histogram column, struct bin_spec bin_spec, real value)
+INLINE uint even_bin(histogram column, struct bin_spec spec, real value)
 {
-    real place = (value - as_real((bits)bin_spec.origin)) * as_real((bits)bin_spec.scale);
+    real place = (value - as_real((bits)spec.origin)) * as_real((bits)spec.scale);
     place = GREATER(place, (real)0);
     place = LESSER(place, (real)(column.count - SPARE_RESULTS));
     real nearest = rint(place);
     uint edge = (uint)nearest;
 #if SPILLED
     /* The edges are in global memory, so only a value near one reads it. */
-    bool is_near_edge = fabs(place - nearest) <= as_real((bits)bin_spec.error_bound);
+    bool is_near_edge = fabs(place - nearest) <= as_real((bits)spec.error_bound);
 #else
     bool is_near_edge = true;
 #endif
@@ -87,22 +87,16 @@ INLINE void bisect(histogram column, const real values[STRIP], uint bins[STRIP])
         bins[i] = offsets[i] / EDGE_SIZE;
 }
 
-INLINE void bins_of_strip(histogram column, struct bin_spec bin_spec, const real values[STRIP],
+INLINE void bins_of_strip(histogram column, struct bin_spec spec, const real values[STRIP],
                           uint bins[STRIP])
 {
-    if (bin_spec.scale == 0) {
+    if (spec.scale == 0) {
         bisect(column, values, bins);
         return;
     }
     UNROLL
     for (uint i = 0; i < STRIP; i++)
-        bins[i] = even_bin(column, bin_spec, values[i]);
-}
-
-INLINE uint bin_of_value(histogram column, struct bin_spec bin_spec, real value)
-{
-    return bin_spec.scale == 0 ? find_bin(column, ordinal_of(value), BIN_BELOW, column.count - 1)
-                               : even_bin(column, bin_spec, value);
+        bins[i] = even_bin(column, spec, values[i]);
 }
 
 #if SPILLED
@@ -270,20 +264,25 @@ INLINE uint inside_filter(table in, uint strip, struct range_filter filter)
 
 #if SPILLED
 
+INLINE uint bin_of_value(histogram column, struct bin_spec spec, real value)
+{
+    return spec.scale == 0 ? find_bin(column, ordinal_of(value), BIN_BELOW, column.count - 1)
+                           : even_bin(column, spec, value);
+}
+
 /* Samples `points` points from the `first`, which may pass the end. */
 INLINE void take_samples(local bin_cache *cache, table in, uint first, uint points,
-                         histogram column, global const struct bin_spec *bin_spec)
+                         histogram column, global const struct bin_spec *spec)
 {
     global const real *values = (global const real *)in.quads;
     points = min(points, sub_sat(in.points, first));
     for (uint nth = get_local_id(0); nth < PAGE_SAMPLES; nth += GROUP) {
         size_t point = first + sample_at(nth, points), row = point / TILE * in.dimensions;
-        size_t at = (row + bin_spec->column) * TILE + point % TILE;
+        size_t at = (row + spec->column) * TILE + point % TILE;
         cache->samples[nth] =
-            points == 0
-                ? 0
-                : bin_of_value(column, *bin_spec, column_value(in, bin_spec->column, values[at])) /
-                      PAGE_BINS;
+            points == 0 ? 0
+                        : bin_of_value(column, *spec, column_value(in, spec->column, values[at])) /
+                              PAGE_BINS;
     }
 }
 

@@ -1,6 +1,7 @@
 /* The source of k-NN's flush on a CPU: see collect_warp.cl.
  *
  * Defines: those of search.h and workgroup.h. */
+#include "kernels/knn/knn.h"
 #include "kernels/lib/tree_simd.h"
 
 GROUP_KERNEL knn_collect(KNN_COLLECT_ARGUMENTS)

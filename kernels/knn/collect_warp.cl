@@ -3,6 +3,7 @@
  * leaves' own boxes.
  *
  * Defines: those of search.h and subgroup.h. */
+#include "kernels/knn/knn.h"
 #include "kernels/lib/tree_warp.h"
 
 #define MAX_LEAF_MASKS (MAX_QUOTA / TILE)

@@ -2,6 +2,7 @@
 #ifndef KERNELS_KNN_TOPK_SIMD_H
 #define KERNELS_KNN_TOPK_SIMD_H
 
+#include "kernels/knn/knn.h"
 #include "kernels/lib/tree_simd.h"
 
 #define BLOCK 16

@@ -6,6 +6,7 @@
 #ifndef KERNELS_KNN_TOPK_WARP_H
 #define KERNELS_KNN_TOPK_WARP_H
 
+#include "kernels/knn/knn.h"
 #include "kernels/lib/tree_warp.h"
 
 #if K_CLASS == 32

@@ -25,8 +25,7 @@
         uint tile_count, uint levels, uint first_leaf, uint far_margin,                        \
         global const real *restrict input, uint query_count, uint groups_at, uint group_count, \
         global const real *restrict projections, global struct batch_header *restrict output,  \
-        uint result_count, global struct knn_state *restrict states,                           \
-        global struct trace *restrict traces
+        uint result_count, global struct trace *restrict traces
 
 typedef struct {
     global const real *tiles, *boxes, *plain_boxes, *periods;
@@ -192,6 +191,7 @@ enum side {
 };
 
 #define ROOT ((cursor){0, 0})
+#define ALL_BOXES 0xffffffffU
 
 INLINE bool is_leaf(search in, cursor at)
 {

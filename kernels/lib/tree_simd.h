@@ -3,7 +3,7 @@
 #ifndef KERNELS_LIB_TREE_SIMD_H
 #define KERNELS_LIB_TREE_SIMD_H
 
-#include "kernels/flush/flush.h"
+#include "kernels/lib/search.h"
 
 typedef union {
     real16 halves[2];

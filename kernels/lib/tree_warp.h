@@ -2,7 +2,6 @@
 #ifndef KERNELS_LIB_TREE_WARP_H
 #define KERNELS_LIB_TREE_WARP_H
 
-#include "kernels/flush/flush.h"
 #include "kernels/lib/box.h"
 #include "kernels/lib/subgroup.h"
 

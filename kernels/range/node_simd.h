@@ -1,5 +1,5 @@
-/* How a CPU reads a tree on a tour: as reader_lanes.h does, with a team of one work-item, which is
- * a whole work-group. */
+/* How a CPU reads a node or a tile in a range traversal: as node_warp.h does, with a subgroup of
+ * one work-item, which is a whole work-group. */
 #ifndef KERNELS_RANGE_NODE_SIMD_H
 #define KERNELS_RANGE_NODE_SIMD_H
 
@@ -20,9 +20,9 @@ typedef packed_keys words;
 #define EACH_OF(member, sg, set) \
     for (uint rest = (set), member; member = lowest(rest), rest != 0; rest &= rest - 1)
 #define AT(values, member) (values).lane[member]
-#define team_or(sg, mask) (mask)
-#define team_min(sg, value) (value)
-#define team_meet(sg)
+#define subgroup_or(sg, mask) (mask)
+#define subgroup_min(sg, value) (value)
+#define subgroup_barrier(sg)
 
 #define near_keys(sg, in, at, projected) box_keys(in, at, projected)
 #define far_keys(sg, in, at, projected) box_far_keys(in, at, projected)

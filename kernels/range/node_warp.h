@@ -1,4 +1,5 @@
-/* How 32 lanes read a tree on a tour. reader_vector.h has the same functions, for one work-item.
+/* How a subgroup reads a node or a tile in a range traversal. node_simd.h has the same functions,
+ * for one work-item.
  *
  * `keys` and `words` hold a value for each box of a node, or point of a tile. A set of those is a
  * mask, which all lanes know. */
@@ -11,14 +12,10 @@ typedef bits keys;
 typedef uint words;
 
 /* Runs for each member of a set; AT() reaches only the one in hand. A mask that is made there is
- * whole after team_or(). */
+ * whole after subgroup_or(). */
 #define EACH_OF(member, sg, set) \
     for (uint member = (sg).lane, more = lane_is_in(sg, set); more; more = 0)
 #define AT(values, member) (*((void)(member), &(values)))
-#define team_or subgroup_or
-#define team_min subgroup_min
-
-#define team_meet subgroup_barrier
 #define SUBGROUP_SIZE TILE
 
 #define near_keys(sg, in, at, projected) box_key((sg).lane, in, at, projected)
@@ -39,7 +36,7 @@ INLINE uint word_of(subgroup sg, const words *values, uint member)
     return subgroup_shuffle(sg, *values, member);
 }
 
-/* The value of lane 0, which acts for the team. */
+/* The value of lane 0, which acts for the subgroup. */
 INLINE uint from_leader(subgroup sg, uint value)
 {
     return subgroup_shuffle(sg, value, 0);

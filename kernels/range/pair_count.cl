@@ -1,7 +1,8 @@
-/* Counts the pairs of a query and a point by their keys, in a histogram for each ask. Those beyond
- * its last edge are not counted. A query's own point is counted like any other.
+/* Counts the pairs of a query and a point by their keys, in a histogram for each group of queries.
+ * Pairs beyond its last edge are not counted. A query's own point is counted like any other.
  *
- * Defines: those of tour.h. */
+ * Defines: those of traversal.h. */
+#define RANGES_ARE_BALLS
 #include "kernels/lib/bins.h"
 #include "kernels/range/traversal.h"
 
@@ -14,65 +15,68 @@
 #define LOW(span) ((span) >> 16)
 #define HIGH(span) ((span)&0xffff)
 
-/* Adds the boxes that fall in one bin. Returns those that need a closer look, with their spans. */
-INLINE uint read_node(subgroup sg, search in, const tour *way, histogram pairs, uint point_count,
-                      words *spans)
+struct visitor {
+    histogram all, own; /* the batch's, and the query's part of that */
+    uint point_count;
+    words spans; /* of the latest node's boxes */
+};
+
+INLINE bool visit_begin(visitor *v, subgroup sg, traversal *t, global const struct key_range *range)
 {
-    keys near = near_keys(sg, in, way->at, &way->projected);
-    keys far = far_keys(sg, in, way->at, &way->projected);
-    uint reached = keys_below(sg, near, pairs.edges[pairs.count - 1]) & our_boxes(way), open = 0;
-    EACH_OF (box, sg, reached) {
-        uint low = find_bin(pairs, AT(near, box), 0, pairs.count - 1);
-        uint high = find_bin(pairs, AT(far, box), low, pairs.count);
-        AT(*spans, box) = SPAN(low, high);
-        open |= (uint)(low < high) << box;
-        if (low == high && takes_whole_boxes(way))
-            add_to_bin(pairs, low, points_in(way, point_count, box));
-    }
-    return team_or(sg, open);
+    v->own = part_of(v->all, range->first_result, range->results);
+    return true;
 }
 
-INLINE void read_tile(subgroup sg, histogram pairs, keys found, uint span)
+/* A box whose near and far keys fall in one bin is counted whole. */
+INLINE uint visit_boxes(visitor *v, subgroup sg, search in, const traversal *t, keys near,
+                        uint open)
 {
-    uint low = LOW(span), high = min(HIGH(span), pairs.count - 1);
+    const histogram own = v->own;
+    keys far = far_keys(sg, in, t->at, &t->projected);
+    uint reached = open & keys_below(sg, near, own.edges[own.count - 1]), spanning = 0;
+    EACH_OF (box, sg, reached) {
+        uint low = find_bin(own, AT(near, box), 0, own.count - 1);
+        uint high = find_bin(own, AT(far, box), low, own.count);
+        AT(v->spans, box) = SPAN(low, high);
+        spanning |= (uint)(low < high) << box;
+        if (low == high && takes_whole_boxes(t))
+            add_to_bin(own, low, points_in_box(t, v->point_count, box));
+    }
+    return subgroup_or(sg, spanning);
+}
+
+INLINE void visit_tile(visitor *v, subgroup sg, search in, const traversal *t, uint tile,
+                       keys found)
+{
+    const histogram own = v->own;
+    uint span = word_of(sg, &v->spans, tile % TILE);
+    uint low = LOW(span), high = min(HIGH(span), own.count - 1);
     if (high - low >= FEW_BINS) {
-        uint inside = keys_below(sg, found, pairs.edges[high]);
+        uint inside = keys_below(sg, found, own.edges[high]);
         EACH_OF (lane, sg, inside)
-            add_to_bin(pairs, find_bin(pairs, AT(found, lane), low, high), 1);
+            add_to_bin(own, find_bin(own, AT(found, lane), low, high), 1);
         return;
     }
     for (uint bin = low, counted = 0; bin <= high; bin++) {
-        uint below = popcount(keys_below(sg, found, pairs.edges[bin]));
+        uint below = popcount(keys_below(sg, found, own.edges[bin]));
         if (sg.lane == 0 && below > counted)
-            add_to_bin(pairs, bin, below - counted);
+            add_to_bin(own, bin, below - counted);
         counted = below;
     }
 }
 
-GROUP_KERNEL pair_count(TOUR_ARGUMENTS, global const ulong *restrict all_edges, local bits *edges,
+INLINE void visit_end(visitor *v, subgroup sg, const traversal *t)
+{
+}
+
+GROUP_KERNEL pair_count(RANGE_ARGUMENTS, global const ulong *restrict all_edges, local bits *edges,
                         local uint *bins)
 {
     SUBGROUP_BEGIN(sg);
-    const search in = SEARCH;
-    const histogram all =
-        open_bins(all_edges, edges, bins, (global uint *)(output + 1), result_count);
-
-    EACH_WORK_ITEM (nth) {
-        const tour_turn position = TURN(nth);
-        uint row = position.row, open;
-        const histogram pairs = part_of(all, key_ranges[row].first_result, key_ranges[row].results);
-        tour way;
-        tour_trail stack;
-        if (!tour_start(&way, stack, in, key_ranges + row, position))
-            continue;
-        do {
-            words spans = {0};
-            open = read_node(sg, in, &way, pairs, point_count, &spans);
-            EACH_TILE (tile, way, in, open)
-                read_tile(sg, pairs, tile_keys(sg, in, tile, &way.query),
-                          word_of(sg, &spans, tile % TILE));
-        } while (tour_next(sg, &way, stack, in, position, open));
-        tour_report(sg, &way, traces, row);
-    }
-    close_bins(all);
+    visitor v = {
+        .all = open_bins(all_edges, edges, bins, (global uint *)(output + 1), result_count),
+        .point_count = point_count,
+    };
+    traverse(&v, sg, SEARCH, RANGE_LAUNCH);
+    close_bins(v.all);
 }

@@ -1,35 +1,45 @@
-/* Writes the points in each query's scope to its results, which have room for them, in any order.
+/* Writes the points in each query's range to its results, which have room for them, in any order.
  * `filled` counts them, from zero.
  *
- * Defines: those of tour.h. */
+ * Defines: those of traversal.h. */
 #include "kernels/range/traversal.h"
 
-GROUP_KERNEL range_list(TOUR_ARGUMENTS, global uint *restrict filled)
+struct visitor {
+    global uint *filled;
+    uint first_result;
+};
+
+INLINE bool visit_begin(visitor *v, subgroup sg, traversal *t, global const struct key_range *range)
+{
+    v->first_result = range->first_result;
+    return true;
+}
+
+INLINE uint visit_boxes(visitor *v, subgroup sg, search in, const traversal *t, keys near,
+                        uint open)
+{
+    return open;
+}
+
+INLINE void visit_tile(visitor *v, subgroup sg, search in, const traversal *t, uint tile,
+                       keys found)
+{
+    uint inside = points_in_range(sg, in, t, tile, found), first = 0;
+    if (sg.lane == 0 && inside != 0)
+        first = v->first_result + atomic_add(&v->filled[t->row], popcount(inside));
+    first = from_leader(sg, first);
+    EACH_OF (lane, sg, inside)
+        set_result(in, first + members_below(inside, lane),
+                   neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]));
+}
+
+INLINE void visit_end(visitor *v, subgroup sg, const traversal *t)
+{
+}
+
+GROUP_KERNEL range_list(RANGE_ARGUMENTS, global uint *restrict filled)
 {
     SUBGROUP_BEGIN(sg);
-    const search in = SEARCH;
-
-    EACH_WORK_ITEM (nth) {
-        const tour_turn position = TURN(nth);
-        uint row = position.row, open;
-        tour way;
-        tour_trail stack;
-        if (!tour_start(&way, stack, in, key_ranges + row, position))
-            continue;
-        do {
-            open = boxes_in_scope(sg, in, &way);
-            EACH_TILE (tile, way, in, open) {
-                keys found = tile_keys(sg, in, tile, &way.query);
-                uint inside = points_in_scope(sg, in, &way, tile, found), first = 0;
-                if (sg.lane == 0 && inside != 0)
-                    first =
-                        key_ranges[row].first_result + atomic_add(&filled[row], popcount(inside));
-                first = from_leader(sg, first);
-                EACH_OF (lane, sg, inside)
-                    set_result(in, first + popcount(inside & ((1U << lane) - 1)),
-                               neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]));
-            }
-        } while (tour_next(sg, &way, stack, in, position, open));
-        tour_report(sg, &way, traces, row);
-    }
+    visitor v = {filled};
+    traverse(&v, sg, SEARCH, RANGE_LAUNCH);
 }

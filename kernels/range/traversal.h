@@ -1,20 +1,33 @@
-/* A tour reads whatever parts of a tree may hold a query's scope, in no special order, because a
- * scope does not shrink as the walk's bound does. The same source serves GPUs and CPUs.
+/* The range traversal: reads whatever parts of a tree may hold a query's key range, and shows them
+ * to a visitor. It goes in no special order, because a range does not shrink as k-NN's bound does.
+ * The same source serves GPUs and CPUs.
  *
- * To keep a device busy with few queries, each has 2^`spread` teams, which share out the leaves by
- * the low bits of their numbers. One team's part of one query is a turn.
+ * To keep a device busy with few queries, each is split into 2^`split_bits` work items, which share
+ * out the leaves by the low bits of their numbers. A subgroup takes a work item.
  *
- * Defines: those of search.h and groups.h; and VECTOR, or else those of lanes.h. */
+ * It is also both ends of a flush. As the source, it pairs the query with each open leaf in place
+ * of reading it. As the sink, it starts at a pair's leaf, with only the tiles that passed the
+ * filter. A visitor cannot tell.
+ *
+ * A kernel includes this, defines `struct visitor` and the four visit_ functions, and calls
+ * traverse().
+ *
+ * Defines: those of search.h and workgroup.h; VECTOR, or else those of subgroup.h; and
+ * RANGES_ARE_BALLS, if every range starts at key 0 and ends with the last id of its key. */
 #ifndef KERNELS_RANGE_TRAVERSAL_H
 #define KERNELS_RANGE_TRAVERSAL_H
 
-#include "kernels/layout.h"
-#include "kernels/lib/real.h"
+#include "kernels/flush/flush.h"
 
-/* Meaningless for an empty set. */
+/* The lowest member of a set; meaningless for an empty one. */
 INLINE uint lowest(uint set)
 {
     return TILE - 1 - clz(set & -set);
+}
+
+INLINE uint members_below(uint set, uint member)
+{
+    return popcount(set & ((1U << member) - 1));
 }
 
 #if VECTOR
@@ -23,92 +36,198 @@ INLINE uint lowest(uint set)
 #include "kernels/range/node_warp.h"
 #endif
 
-/* Unless `stopped` is null, the turns are those that stopped in the last launch. One that stops
- * adds its bookmark to `stopping`. `order` may be null. */
-#define TOUR_ARGUMENTS                                                                  \
-    SEARCH_ARGUMENTS, global const uint *restrict order, uint spread, uint point_count, \
-        global const struct key_range *restrict key_ranges, struct turns turns,         \
-        global const struct range_state *restrict stopped,                              \
-        global struct range_state *restrict stopping,                                   \
-        global struct round_counters *restrict counters
+/* A query's range starts its `range_stride` words of `ranges`. A launch takes `count` work items:
+ * from the `first`, by `order` unless that is null; or those in `stopped`; or from the `first` of
+ * the `candidates`. One that has read `budget` tiles and nodes, or finds no room for its pairs,
+ * adds its state to `stopping`. With a `pair_capacity` of 0, it makes no pairs. */
+#define RANGE_ARGUMENTS                                                                          \
+    SEARCH_ARGUMENTS, uint point_count, global const ulong *restrict ranges, uint range_stride,  \
+        global const uint *restrict order, uint split_bits, uint first, uint count, uint budget, \
+        global const struct range_state *restrict stopped,                                       \
+        global struct range_state *restrict stopping,                                            \
+        global struct round_counters *restrict counters, global struct pair *restrict pairs,     \
+        uint pair_capacity, uint stripes, global const uint2 *restrict candidates
 
 typedef struct {
-    uint number, row, spread, budget;
-    global const struct range_state *state; /* that it resumes from, or null */
+    global const ulong *ranges;
+    global const uint *order;
+    uint range_stride, split_bits, first, count, budget;
+    global const struct range_state *stopped;
     global struct range_state *stopping;
     global struct round_counters *counters;
-} tour_turn;
+    global struct pair *pairs;
+    uint pair_capacity, stripes;
+    global const uint2 *candidates;
+    global struct trace *traces;
+} range_launch;
 
-/* This team's part of its group's share of the launch. */
-#define EACH_WORK_ITEM(nth)                                                \
-    for (uint share = (turns.count - 1) / get_num_groups(0) + 1,           \
-              nth = get_group_id(0) * share + subgroup_in_group(),         \
-              end = min((uint)(get_group_id(0) + 1) * share, turns.count); \
-         nth < end; nth += SUBGROUPS)
+#define RANGE_LAUNCH                                                                        \
+    ((range_launch){ranges, order, range_stride, split_bits, first, count, budget, stopped, \
+                    stopping, counters, pairs, pair_capacity, stripes, candidates, traces})
 
-INLINE tour_turn locate_turn(tour_turn position, global const uint *order)
-{
-    position.number = position.state ? position.state->position : position.number;
-    position.row =
-        order ? order[position.number >> position.spread] : position.number >> position.spread;
-    return position;
-}
-
-#define TURN(nth)                                                               \
-    locate_turn((tour_turn){turns.first + (nth), 0, spread, turns.budget,       \
-                            stopped ? stopped + (nth) : 0, stopping, counters}, \
-                order)
-
+/* One work item's way through the tree. */
 typedef struct {
+    uint work_item, row;
     query_row query;
     projected_query projected;
     neighbour first, last;
     uint excluded_id;
 
-    uint ours, our_mask; /* the bits that the numbers of this team's tiles have in common */
+    uint ours, our_mask; /* the bits that the numbers of its tiles have in common */
     cursor at;
+    uint unvisited;         /* of that node's boxes */
     uint first_tile, shift; /* the node's, and the bits of how many are in each of its boxes */
     uint tiles_read, nodes_read;
-} tour;
+} traversal;
 
-/* The boxes that are still to visit in each node above. It is apart from the tour, which can then
- * stay in registers. */
-typedef uint tour_trail[MAX_LEVELS - 1];
+/* The boxes that are still to visit in each node above. It is apart from the traversal, which can
+ * then stay in registers. */
+typedef uint box_stack[MAX_LEVELS - 1];
 
-INLINE void tour_descend(tour *way, uint box)
+/* ---- The visitor, which all lanes call together ---- */
+
+typedef struct visitor visitor;
+
+/* Before a work item, or the rest of one. Returning false skips it. */
+INLINE bool visit_begin(visitor *v, subgroup sg, traversal *t,
+                        global const struct key_range *range);
+
+/* Gets the `open` boxes of a node, which may hold some of the range, and returns those to look
+ * into. So it can take a box whole. */
+INLINE uint visit_boxes(visitor *v, subgroup sg, search in, const traversal *t, keys near,
+                        uint open);
+
+INLINE void visit_tile(visitor *v, subgroup sg, search in, const traversal *t, uint tile,
+                       keys found);
+
+INLINE void visit_end(visitor *v, subgroup sg, const traversal *t);
+
+/* Of the work items that share a box, the one that has its first tile may take it whole. */
+INLINE bool takes_whole_boxes(const traversal *t)
 {
-    way->at = descend(way->at, box);
-    way->first_tile += box << way->shift;
-    way->shift -= TILE_BITS;
+    return (t->ours & ((1U << t->shift) - 1)) == 0;
 }
 
-/* At the root, or at the turn's bookmark. Returns false if the scope is empty. */
-INLINE bool tour_start(tour *way, tour_trail stack, search in,
-                       global const struct key_range *key_range, tour_turn position)
+/* How many points are in a box that is not padding. */
+INLINE uint points_in_box(const traversal *t, uint point_count, uint box)
 {
-    load_query(&way->query, in, position.row);
-    load_projected(&way->projected, in, position.row);
-    note_tiles_read(&way->projected, PLAIN_BOXES_AFTER + 1);
-    way->first = neighbour_of((bits)key_range->first_key, key_range->first_id);
-    way->last = neighbour_of((bits)key_range->last_key, key_range->last_id);
-    way->excluded_id = key_range->excluded_id;
-    way->our_mask = ((1U << position.spread) - 1) * TILE;
-    way->ours = position.number * TILE & way->our_mask;
-    way->at = ROOT;
-    way->first_tile = way->tiles_read = way->nodes_read = 0;
-    way->shift = (in.levels - 1) * TILE_BITS;
-    while (position.state && way->at.depth < position.state->depth) {
-        stack[way->at.depth] = position.state->stack[way->at.depth];
-        tour_descend(way, position.state->first_tile >> way->shift & LANE_MASK);
+    uint before_it = (t->first_tile + (box << t->shift)) * TILE;
+    return min(point_count - before_it, TILE << t->shift);
+}
+
+/* The points of a tile that are in the range, and not left out. */
+INLINE uint points_in_range(subgroup sg, search in, const traversal *t, uint tile, keys found)
+{
+    uint near_enough = keys_below(sg, found, t->last.key + 1), inside = 0;
+    EACH_OF (lane, sg, near_enough) {
+        neighbour point = neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]);
+        bool out = before(point, t->first) || before(t->last, point) || point.id == t->excluded_id;
+        inside |= (uint)!out << lane;
     }
-    return !before(way->last, way->first);
+    return subgroup_or(sg, inside);
 }
 
-/* The node's boxes that hold any of this team's tiles. */
-INLINE uint our_boxes(const tour *way)
+/* ---- Moving ---- */
+
+INLINE void enter_box(traversal *t, uint box)
+{
+    t->at = descend(t->at, box);
+    t->unvisited = ALL_BOXES;
+    t->first_tile += box << t->shift;
+    t->shift -= TILE_BITS;
+}
+
+/* Moves to the first of the node's `open` boxes, or else to the next that is open above. Returns
+ * false at the end. */
+INLINE bool advance(traversal *t, box_stack stack, uint open)
+{
+    for (; open == 0; open = stack[t->at.depth]) {
+        if (t->at.depth == 0)
+            return false;
+        t->at = ascend(t->at);
+        t->shift += TILE_BITS;
+        t->first_tile &= ~((TILE << t->shift) - 1);
+    }
+    stack[t->at.depth] = open & (open - 1);
+    enter_box(t, lowest(open));
+    return true;
+}
+
+/* Loops over this subgroup's part of its work-group's share of the launch. */
+#define EACH_WORK_ITEM(nth, launch)                                           \
+    for (uint share = ((launch).count - 1) / get_num_groups(0) + 1,           \
+              nth = get_group_id(0) * share + subgroup_in_group(),            \
+              end = min((uint)(get_group_id(0) + 1) * share, (launch).count); \
+         nth < end; nth += SUBGROUPS)
+
+INLINE global const struct key_range *range_of(range_launch launch, uint row)
+{
+    return (global const struct key_range *)(launch.ranges + row * launch.range_stride);
+}
+
+/* Starts the launch's nth work item: at the root, where it stopped, or at its candidate's leaf.
+ * Returns false if its range is empty. */
+INLINE bool start_work_item(traversal *t, box_stack stack, search in, range_launch launch, uint nth)
+{
+    t->work_item = launch.stopped ? launch.stopped[nth].work_item : launch.first + nth;
+    t->our_mask = ((1U << launch.split_bits) - 1) * TILE;
+    t->ours = t->work_item * TILE & t->our_mask;
+    t->at = ROOT;
+    t->unvisited = ALL_BOXES;
+    t->first_tile = t->tiles_read = t->nodes_read = 0;
+    t->shift = (in.levels - 1) * TILE_BITS;
+    if (launch.candidates) {
+        uint2 candidate = launch.candidates[t->work_item];
+        struct pair pair = launch.pairs[candidate.x];
+        t->row = pair.row;
+        while (!is_leaf(in, t->at)) {
+            stack[t->at.depth] = 0;
+            enter_box(t, pair.leaf * TILE >> t->shift & LANE_MASK);
+        }
+        t->unvisited = candidate.y;
+    } else {
+        uint position = t->work_item >> launch.split_bits;
+        t->row = launch.order ? launch.order[position] : position;
+    }
+    if (launch.stopped) {
+        global const struct range_state *state = launch.stopped + nth;
+        while (t->at.depth < state->depth) {
+            stack[t->at.depth] = state->stack[t->at.depth];
+            enter_box(t, state->first_tile >> t->shift & LANE_MASK);
+        }
+        t->unvisited = state->stack[state->depth];
+    }
+
+    global const struct key_range *range = range_of(launch, t->row);
+    load_query(&t->query, in, t->row);
+    load_projected(&t->projected, in, t->row);
+    note_tiles_read(&t->projected, PLAIN_BOXES_AFTER + 1);
+    t->first = neighbour_of((bits)range->first_key, range->first_id);
+    t->last = neighbour_of((bits)range->last_key, range->last_id);
+    t->excluded_id = range->excluded_id;
+    return !before(t->last, t->first);
+}
+
+INLINE void stop_work_item(subgroup sg, const traversal *t, box_stack stack, range_launch launch)
+{
+    if (sg.lane != 0)
+        return;
+    global struct range_state *state = launch.stopping + atomic_inc(&launch.counters->unfinished);
+    state->work_item = t->work_item;
+    state->first_tile = t->first_tile;
+    state->depth = t->at.depth;
+    for (uint depth = 0; depth < t->at.depth; depth++)
+        state->stack[depth] = stack[depth];
+    state->stack[t->at.depth] = t->unvisited;
+}
+
+/* ---- Reading a node ---- */
+
+/* The node's boxes that hold any of this work item's tiles. */
+INLINE uint our_boxes(const traversal *t)
 {
     const uint with_bit[TILE_BITS] = {0xaaaaaaaa, 0xcccccccc, 0xf0f0f0f0, 0xff00ff00, 0xffff0000};
-    uint boxes = ALL_BOXES, ours = way->ours >> way->shift, mask = way->our_mask >> way->shift;
+    uint boxes = t->unvisited, ours = t->ours >> t->shift, mask = t->our_mask >> t->shift;
     if (mask % TILE == 0)
         return boxes;
     UNROLL
@@ -119,96 +238,82 @@ INLINE uint our_boxes(const tour *way)
     return boxes;
 }
 
-/* Of the teams that share a box, the one that has its first tile takes it when it is taken whole.
- */
-INLINE bool takes_whole_boxes(const tour *way)
+/* Of our boxes, those that may hold a point of the range. */
+INLINE uint boxes_in_range(subgroup sg, search in, const traversal *t, keys near)
 {
-    return (way->ours & ((1U << way->shift) - 1)) == 0;
-}
-
-/* Of a box that is not padding. */
-INLINE uint points_in(const tour *way, uint point_count, uint box)
-{
-    uint before_it = (way->first_tile + (box << way->shift)) * TILE;
-    return min(point_count - before_it, TILE << way->shift);
-}
-
-/* Moves to the first of the node's `open` boxes, or else to the next that is open above. A leaf's
- * boxes are for the caller to read. Returns false at the end. */
-INLINE bool tour_advance(tour *way, tour_trail stack, search in, uint open)
-{
-    for (open = is_leaf(in, way->at) ? 0 : open; open == 0; open = stack[way->at.depth]) {
-        if (way->at.depth == 0)
-            return false;
-        way->at = ascend(way->at);
-        way->shift += TILE_BITS;
-        way->first_tile &= ~((TILE << way->shift) - 1);
+    uint open = keys_below(sg, near, t->last.key + 1) & our_boxes(t);
+#ifndef RANGES_ARE_BALLS
+    if (t->first.key > 0)
+        open &= ~keys_below(sg, far_keys(sg, in, t->at, &t->projected), t->first.key);
+    if (t->last.id != NO_ID) {
+        /* Ids settle ties, which keeps a query out of a million duplicates. */
+        uint late = 0;
+        EACH_OF (box, sg, open & ~keys_below(sg, near, t->last.key))
+            late |= (uint)(in.box_ids[t->at.node * TILE + box] > t->last.id) << box;
+        open &= ~subgroup_or(sg, late);
     }
-    stack[way->at.depth] = open & (open - 1);
-    tour_descend(way, lowest(open));
+#endif
+    return open;
+}
+
+/* Pairs the query with those leaves under the node. Returns false if there is no room. */
+INLINE bool add_pairs(subgroup sg, search in, const traversal *t, range_launch launch, uint leaves)
+{
+    uint first = 0;
+    if (sg.lane == 0)
+        first = atomic_add(&launch.counters->claimed, popcount(leaves));
+    first = from_leader(sg, first);
+    if (first >= launch.pair_capacity)
+        return false;
+    EACH_OF (box, sg, leaves)
+        add_pair(in, launch.pairs + first + members_below(leaves, box), launch.counters,
+                 launch.stripes, leaf_of(in, t->at, box), t->row);
+    if (launch.traces && sg.lane == 0)
+        atomic_add(&launch.traces[t->row].leaves, popcount(leaves));
     return true;
 }
 
-/* Like tour_advance(), but it also returns false if it stops at a bookmark. */
-INLINE bool tour_next(subgroup sg, tour *way, tour_trail stack, search in, tour_turn position,
-                      uint open)
+/* Returns whether the work item is finished. If not, it has stopped at a node. */
+INLINE bool run_work_item(visitor *v, subgroup sg, search in, traversal *t, box_stack stack,
+                          range_launch launch)
 {
-    if (!tour_advance(way, stack, in, open))
-        return false;
-    if (way->tiles_read + ++way->nodes_read < position.budget)
-        return true;
-    if (sg.lane == 0) {
-        global struct range_state *state =
-            position.stopping + atomic_inc(&position.counters->unfinished);
-        state->position = position.number;
-        state->first_tile = way->first_tile;
-        state->depth = way->at.depth;
-        for (uint depth = 0; depth < way->at.depth; depth++)
-            state->stack[depth] = stack[depth];
-    }
+    do {
+        keys near = near_keys(sg, in, t->at, &t->projected);
+        uint open = visit_boxes(v, sg, in, t, near, boxes_in_range(sg, in, t, near));
+        if (is_leaf(in, t->at)) {
+            for (; open != 0; open &= open - 1, t->tiles_read++) {
+                uint tile = t->first_tile + lowest(open);
+                visit_tile(v, sg, in, t, tile, tile_keys(sg, in, tile, &t->query));
+            }
+        } else if (launch.pair_capacity > 0 && open != 0 && is_above_leaves(in, t->at)) {
+            t->unvisited = open;
+            if (!add_pairs(sg, in, t, launch, open))
+                return false;
+            open = 0;
+        }
+        if (!advance(t, stack, open))
+            return true;
+    } while (t->tiles_read + ++t->nodes_read < launch.budget);
     return false;
 }
 
-/* Runs for each open box, if the node is a leaf. */
-#define EACH_TILE(tile, way, in, open)                           \
-    for (uint unread = is_leaf(in, (way).at) ? (open) : 0, tile; \
-         tile = (way).first_tile + lowest(unread), unread != 0;  \
-         unread &= unread - 1, (way).tiles_read++)
-
-/* Of ours, those that may hold a point of the scope. */
-INLINE uint boxes_in_scope(subgroup sg, search in, const tour *way)
+/* For the whole work-group. */
+INLINE void traverse(visitor *v, subgroup sg, search in, range_launch launch)
 {
-    keys near = near_keys(sg, in, way->at, &way->projected);
-    uint open = keys_below(sg, near, way->last.key + 1) & our_boxes(way);
-    if (way->first.key > 0)
-        open &= ~keys_below(sg, far_keys(sg, in, way->at, &way->projected), way->first.key);
-    if (way->last.id == NO_ID)
-        return open;
-    /* Ids settle ties, which keeps a query out of a million duplicates. */
-    uint late = 0;
-    EACH_OF (box, sg, open & ~keys_below(sg, near, way->last.key))
-        late |= (uint)(in.box_ids[way->at.node * TILE + box] > way->last.id) << box;
-    return open & ~team_or(sg, late);
-}
-
-INLINE uint points_in_scope(subgroup sg, search in, const tour *way, uint tile, keys found)
-{
-    uint near_enough = keys_below(sg, found, way->last.key + 1), inside = 0;
-    EACH_OF (lane, sg, near_enough) {
-        neighbour point = neighbour_of(AT(found, lane), in.ids[tile * TILE + lane]);
-        bool out =
-            before(point, way->first) || before(way->last, point) || point.id == way->excluded_id;
-        inside |= (uint)!out << lane;
-    }
-    return team_or(sg, inside);
-}
-
-INLINE void tour_report(subgroup sg, const tour *way, global struct trace *traces, uint row)
-{
-    if (traces && sg.lane == 0) {
-        traces[row].backend = BACKEND;
-        atomic_inc(&traces[row].passes);
-        atomic_add(&traces[row].tiles, way->tiles_read);
+    EACH_WORK_ITEM (nth, launch) {
+        traversal t;
+        box_stack stack;
+        if (!start_work_item(&t, stack, in, launch, nth) ||
+            !visit_begin(v, sg, &t, range_of(launch, t.row)))
+            continue;
+        if (!run_work_item(v, sg, in, &t, stack, launch))
+            stop_work_item(sg, &t, stack, launch);
+        visit_end(v, sg, &t);
+        if (launch.traces && sg.lane == 0) {
+            launch.traces[t.row].backend = BACKEND;
+            atomic_inc(&launch.traces[t.row].passes);
+            atomic_add(&launch.traces[t.row].tiles, t.tiles_read);
+        }
     }
 }
 

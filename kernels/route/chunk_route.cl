@@ -6,7 +6,7 @@
 #include "kernels/lib/workgroup.h"
 #include "kernels/select/select.h"
 
-#define CHUNK_ARGUMENTS                                                \
+#define ROUTE_ARGUMENTS                                                \
     SEARCH_ARGUMENTS, uint rule, global uint *restrict nearest_chunks, \
         global const struct key_range *restrict key_ranges,            \
         global const struct select_state *restrict selections
@@ -68,7 +68,7 @@ INLINE uint nearest_chunk(search in, uint chunks, const chunk_query *query)
 /* Marks the chunks that any of `count` queries from the `first` needs; `wanted` starts at zero.
  * With CHUNK_NEAREST it also notes each query's nearest among the full chunks, since a short one
  * may be too small to give a bound. */
-GROUP_KERNEL mark_chunks(CHUNK_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
+GROUP_KERNEL mark_chunks(ROUTE_ARGUMENTS, uint first, uint count, uint chunks, uint full_chunks,
                          global uint *restrict wanted)
 {
     const search in = SEARCH;
@@ -89,7 +89,7 @@ GROUP_KERNEL mark_chunks(CHUNK_ARGUMENTS, uint first, uint count, uint chunks, u
 
 /* Lists the queries that still need a chunk. They keep roughly to their `order`, which may be
  * null. */
-GROUP_KERNEL gather_queries(CHUNK_ARGUMENTS, uint chunk, global const uint *restrict order,
+GROUP_KERNEL gather_queries(ROUTE_ARGUMENTS, uint chunk, global const uint *restrict order,
                             global struct round_counters *restrict counters,
                             global uint *restrict gathered)
 {

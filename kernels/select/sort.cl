@@ -1,7 +1,7 @@
 /* Sorts the results that each query has filled, in place, and pads the rest. A work-group takes a
  * query from `first_row` to before `end_row`, if that has from `fewest` to `most` results.
  *
- * Defines: F64, and those of groups.h. */
+ * Defines: F64, and those of workgroup.h. */
 #include "kernels/layout.h"
 #include "kernels/lib/real.h"
 #include "kernels/lib/workgroup.h"

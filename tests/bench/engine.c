@@ -11,7 +11,7 @@
 #include "client/cli/describe.h"
 #include "client/formats/console.h"
 #include "client/formats/table.h"
-#include "daemon/engine/search.h"
+#include "daemon/engine/exec.h"
 #include "daemon/index/scan.h"
 #include "daemon/index/space.h"
 
@@ -37,8 +37,8 @@ struct bench {
     struct points points, queries;
     struct device *device;
     struct strategy strategy;
-    struct tree *tree;
-    struct device_tree *resident;
+    struct dataset data;
+    struct resident *resident;
     struct slot *slot;
     double build_seconds, seconds;
     double tiles, leaves, group8s; /* in all */
@@ -120,33 +120,35 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     uint64_t start = clock_now();
     bool rotated =
         tree_choose_shape(&bench->points, bench->strategy.rotation, cores_available()).rotated;
-    bench->tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
+    bench->data.kind = &kdtree_kind;
+    bench->data.tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
     bench->build_seconds = seconds_since(start);
-    if (bench->tree == NULL)
+    if (bench->data.tree == NULL)
         return false;
-    bench->resident = resident_create(bench->device, bench->tree, &bench->strategy, error);
+    bench->resident = resident_create((struct target){bench->device, &bench->strategy, NULL},
+                                      &bench->data, (struct chunking){0}, &knn_op, error);
     if (bench->resident == NULL)
         return false;
 
     const struct points *queries = &bench->queries;
     size_t row_size = points_row_size(queries);
     const struct key_converter converter = key_converter_for(&queries->space);
-    struct query_group ask = {.k = (uint32_t)settings->k,
-                              .max_key = largest_key_within(&converter, INFINITY),
-                              .first_excluded = NO_ID};
+    struct query_group group = {.k = (uint32_t)settings->k,
+                                .max_key = largest_key_within(&converter, INFINITY),
+                                .first_excluded = NO_ID};
     const struct slot_plan plan = {
-        .capacity = {1, queries->count, queries->count * ask.k, queries->count * row_size},
-        .leaves = bench->tree->shape.leaves,
+        .capacity = {1, queries->count, queries->count * group.k, queries->count * row_size},
+        .leaves = bench->data.tree->shape.leaves,
         .pairs = slot_pairs_for(&bench->device->info),
         .traced = true,
-        .walks_only = true,
+        .only_op = &knn_op,
     };
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
     batch_clear(&bench->slot->batch, &knn_op);
     memcpy(batch_add(&bench->slot->batch, queries->count * row_size, queries->count,
-                     plan.capacity.results, ask),
+                     plan.capacity.results, group),
            queries->values, queries->count * row_size);
     return slot_upload(bench->slot, error) && slot_wait(bench->slot, error);
 }
@@ -158,7 +160,7 @@ static int compare_doubles(const void *a, const void *b)
 
 static bool search(struct bench *bench, struct error *error)
 {
-    return search_on_device(bench->slot, bench->resident, &bench->strategy, error);
+    return exec_on_device(bench->slot, bench->resident, error);
 }
 
 /* The first run, which may have to compile, is traced and not timed. */
@@ -196,7 +198,7 @@ static bool time_runs(struct bench *bench, double limit, struct error *error)
     return true;
 }
 
-struct check {
+struct row_check {
     struct job job;
     const struct bench *bench;
     size_t row;
@@ -205,7 +207,7 @@ struct check {
 
 static void check_row(struct job *job)
 {
-    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct row_check *check = CONTAINER_OF(job, struct row_check, job);
     const struct points *queries = &check->bench->queries;
     const struct batch *batch = &check->bench->slot->batch;
     uint32_t k = batch->groups->k;
@@ -226,12 +228,12 @@ static bool check_sample(struct bench *bench, struct error *error)
     struct pool *pool = pool_create(cores_available());
     if (pool == NULL)
         return error_no_memory(error);
-    struct check checks[CHECKED];
+    struct row_check checks[CHECKED];
     size_t count = MIN(CHECKED, bench->queries.count);
     for (size_t i = 0; i < count; i++) {
-        checks[i] = (struct check){.job.run = check_row,
-                                   .bench = bench,
-                                   .row = (i + 1) * bench->queries.count / count - 1};
+        checks[i] = (struct row_check){.job.run = check_row,
+                                       .bench = bench,
+                                       .row = (i + 1) * bench->queries.count / count - 1};
         pool_submit(pool, &checks[i].job);
     }
     pool_finish(pool);
@@ -246,9 +248,9 @@ static bool check_sample(struct bench *bench, struct error *error)
  * two in a matrix. */
 static void report(const struct bench *bench, const struct settings *settings)
 {
-    const struct tree_shape *shape = &bench->tree->shape;
+    const struct tree_shape *shape = &bench->data.tree->shape;
     double queries = bench->queries.count, filtered = bench->leaves * LEAF;
-    bool quantised = bench->resident->toolkit.filter_kind == FILTER_F16;
+    bool quantised = bench->resident->filter == FILTER_F16;
     double exact = bench->tiles * TILE + bench->group8s * GROUP8 + (quantised ? 0 : filtered);
     uint32_t columns = 8 * F16_STEPS(shape->dimensions);
     describe_print(
@@ -258,9 +260,9 @@ static void report(const struct bench *bench, const struct settings *settings)
                        "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries,
                        "seconds", bench->seconds, "build_seconds", bench->build_seconds,
                        "device_bytes",
-                       (json_int_t)resident_size(&bench->device->info, shape, &bench->strategy),
+                       (json_int_t)device_tree_size(&bench->device->info, shape, &bench->strategy),
                        "tiles_per_query", bench->tiles / queries, "leaves_per_query",
-                       bench->leaves / queries, "octets_per_query", bench->group8s / queries,
+                       bench->leaves / queries, "group8s_per_query", bench->group8s / queries,
                        "operations", 3 * exact * shape->dimensions, "half_operations",
                        quantised ? 2 * filtered * columns : 0, "checked",
                        (json_int_t)MIN(CHECKED, bench->queries.count))),
@@ -292,7 +294,7 @@ int main(int argc, char **argv)
     bool ok = run(&bench, &settings);
     slot_destroy(bench.slot);
     resident_destroy(bench.resident);
-    tree_destroy(bench.tree);
+    dataset_clear(&bench.data);
     device_close(bench.device);
     points_clear(&bench.queries);
     points_clear(&bench.points);

@@ -1,11 +1,10 @@
-/* The kernel fixture: walk x type x dimension x input x k, bit for bit against a plain scan.
+/* The kernel tests: backend x type x dimension x input x op x k, bit for bit against a plain scan.
  *
  *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
  *
  * After the dimension, "r" is a rotated tree, "h" the float16 filter, "p" a periodic box and "m"
- * several keywords to a column. Any metric but the Euclidean follows.
- * KNND_TEST_DEVICE chooses the device, KNND_TEST_SEED repeats a run, and KNND_TEST_BRIEF cuts it
- * short. */
+ * several keywords to a column. Any metric but the Euclidean follows. KNND_TEST_DEVICE chooses the
+ * device, KNND_TEST_SEED repeats a run, and KNND_TEST_BRIEF cuts it short. */
 #include "tests/testing.h"
 
 #include <inttypes.h>
@@ -17,12 +16,16 @@
 
 #define MAX_CASES 4096
 
-/* Each side of every depth that a walk is built for. */
+#define KNN OP_BIT(OP_KNN)
+#define HISTOGRAM OP_BIT(OP_HISTOGRAM)
+#define MATCH OP_BIT(OP_MATCH)
+
+/* Each side of every class of k that k-NN is built for. */
 static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_KNN_K, 0};
 static const uint32_t few_k[] = {1, 10, 40, 0};
 static const uint32_t small_k[] = {3, 10, 0};
-/* For tours: each side of where a sort widens, and of where a threshold is needed. */
-static const uint32_t tour_k[] = {1, 30, 512, 513, MAX_KNN_K + 1, 5000, 0};
+/* For range ops: each side of where a sort widens, and of where a radix select is needed. */
+static const uint32_t range_k[] = {1, 30, 512, 513, MAX_KNN_K + 1, 5000, 0};
 static const uint32_t two_k[] = {7, 1100, 0};
 
 static struct device *device;
@@ -31,7 +34,7 @@ static bool is_brief;
 
 static struct {
     struct CMUnitTest tests[MAX_CASES];
-    struct test_case trials[MAX_CASES];
+    struct test_case given[MAX_CASES];
     char names[MAX_CASES][80];
     size_t count;
 } cases;
@@ -49,7 +52,7 @@ static bool is_basic(struct test_case test)
     bool is_flat = test.metric == METRIC_EUCLIDEAN && !test.periodic;
     bool is_rotated = test.dimensions == 7 && test.type == SCALAR_F32;
     return test.backend != BACKEND_PORTABLE &&
-           (test.matched || (is_flat && (test.dimensions == 3 || is_rotated)));
+           (test.ops == MATCH || (is_flat && (test.dimensions == 3 || is_rotated)));
 }
 
 static void add(struct test_case test, const char *purpose)
@@ -60,12 +63,12 @@ static void add(struct test_case test, const char *purpose)
     if (i == MAX_CASES)
         abort();
     /* Any input has its right answer, but an unlucky one could exceed a limit on the work. */
-    bool limited = test.tile_limit > 0 || test.group8_limit > 0 || test.visit_limit > 0;
+    bool limited = test.tile_limit > 0 || test.group8_limit > 0 || test.step_limit > 0;
     test.seed = limited ? test.type : seed + i;
-    cases.trials[i] = test;
+    cases.given[i] = test;
     cases.tests[i] = (struct CMUnitTest){
-        .name = cases.names[i], .test_func = run_case, .initial_state = &cases.trials[i]};
-    if (test.matched) {
+        .name = cases.names[i], .test_func = run_case, .initial_state = &cases.given[i]};
+    if (test.ops == MATCH) {
         snprintf(cases.names[i], sizeof cases.names[i], "%s/i64/%u%s/%" PRIu64 "/%u/matches/%u%s",
                  backend_tuning(test.backend)->name, test.dimensions, test.multivalued ? "m" : "",
                  test.values, test.rows, test.highest, purpose);
@@ -77,13 +80,13 @@ static void add(struct test_case test, const char *purpose)
              test.metric != METRIC_EUCLIDEAN ? "-" : "",
              test.metric != METRIC_EUCLIDEAN ? metric_name(test.metric) : "",
              sample_name(test.sample), test.rows,
-             test.charted  ? "/charts"
-             : test.toured ? "/tours"
-                           : "",
+             test.ops == HISTOGRAM ? "/histograms"
+             : test.ops != KNN     ? "/ranges"
+                                   : "",
              purpose);
 }
 
-/* PoCL takes 20 s to compile the lanes for each shape, and then runs them slowly. */
+/* PoCL takes 20 s to compile the subgroup kernels for each shape, and then runs them slowly. */
 static bool is_emulated(struct test_case test)
 {
     return test.backend == BACKEND_PORTABLE && !device->info.gpu;
@@ -121,8 +124,9 @@ static void add_inputs(struct test_case test)
     }
 }
 
-/* Where the float16 filter's margin and a rotated box's blur are weakest: many queries, with points
- * right on their bounds, from near and far. Each dimension ends the matrix steps in its own way. */
+/* Where the margins of the float16 filter and of rotated boxes are weakest: many queries, with
+ * points right on their bounds, from near and far. Each dimension ends the matrix steps in its own
+ * way. */
 static void add_margins(struct test_case test)
 {
     static const uint32_t dimensions[] = {7, 6, 14, 15, 23, 134, 135};
@@ -151,8 +155,8 @@ static void add_margins(struct test_case test)
     }
 }
 
-/* Buffers of many jobs, bookmarks in every node, and rounds with room for one query, a few or all.
- */
+/* Buffers of many jobs, saved states in every node, and rounds with room for one query, a few or
+ * all. */
 static void add_rounds(struct test_case test)
 {
     if (is_emulated(test) && test.type == SCALAR_F64)
@@ -235,7 +239,7 @@ static void add_rotated_extremes(struct test_case test)
     test.sample = SAMPLE_DUPLICATES;
     test.displacement = 0.1;
     test.tile_limit = 1800;
-    add(test, "/wary");
+    add(test, "/plain-boxes");
 
     test.rows = 200000;
     test.sample = SAMPLE_SHEET;
@@ -243,7 +247,7 @@ static void add_rotated_extremes(struct test_case test)
     test.sideways = true;
     test.tile_limit = 400;
     test.leaf_limit = 30;
-    add(test, "/wary");
+    add(test, "/plain-boxes");
 }
 
 static void add_extremes(struct test_case test)
@@ -253,7 +257,7 @@ static void add_extremes(struct test_case test)
     test.rows = 2100;
     test.queries = device->info.gpu ? 70001 : 3001;
     test.ks = small_k;
-    add(test, "/crowd");
+    add(test, "/many");
 
     /* Five levels, and more leaves than routing has bins. */
     test.dimensions = 1;
@@ -266,7 +270,7 @@ static void add_extremes(struct test_case test)
         add(test, "/deep");
 }
 
-/* Each norm, periodic or not, by the walk and by tours. Cosine and the sphere use the Euclidean
+/* Each norm, periodic or not, by k-NN and by the range ops. Cosine and the sphere use the Euclidean
  * kernels, as those of their stored dimensions. */
 static void add_metrics(struct test_case test)
 {
@@ -287,15 +291,16 @@ static void add_metrics(struct test_case test)
             (is_emulated(test) && !is_sampled) || (shape.dimensions > 7 && !device->info.gpu))
             continue;
         shape.backend = test.backend;
+        shape.ops = KNN;
         shape.type = test.type;
         shape.quantised &= test.backend != BACKEND_VECTOR;
         shape.rows = 35001;
         shape.queries = is_emulated(test) ? 1 : 3;
         for (shape.sample = 0; shape.sample <= SAMPLE_SCALES; shape.sample++) {
-            shape.toured = false;
+            shape.ops = KNN;
             shape.ks = few_k;
             add(shape, "");
-            shape.toured = true;
+            shape.ops = range_ops();
             shape.ks = two_k;
             if (!is_emulated(test) || shape.sample <= SAMPLE_LATTICE)
                 add(shape, "");
@@ -303,21 +308,24 @@ static void add_metrics(struct test_case test)
     }
 }
 
-static void add_tours(struct test_case test)
+static void add_ranges(struct test_case test)
 {
     static const uint32_t dimensions[] = {3, 7, 65}, sizes[] = {0, 1, 33, 1024, 1025, 32769};
-    test.toured = true;
+    test.ops = range_ops();
     test.rows = 35001;
     test.queries = is_emulated(test) ? 1 : 2;
-    test.ks = is_emulated(test) ? two_k : tour_k;
+    test.ks = is_emulated(test) ? two_k : range_k;
     for (size_t i = 0; i < COUNT(dimensions) - is_emulated(test); i++) {
         test.dimensions = dimensions[i];
         test.rotated = test.dimensions == 7;
-        for (test.sample = 0; test.sample < SAMPLES; test.sample++)
+        test.quantised = test.dimensions > 3 && test.backend != BACKEND_VECTOR;
+        for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+            test.must_flush = test.sample == SAMPLE_NOISE;
             add(test, "");
+        }
     }
     test.dimensions = 3;
-    test.rotated = false;
+    test.rotated = test.quantised = test.must_flush = false;
     for (size_t i = 0; i < COUNT(sizes); i++) {
         test.rows = sizes[i];
         test.sample = i % 2 == 0 ? SAMPLE_NOISE : SAMPLE_LATTICE;
@@ -325,11 +333,37 @@ static void add_tours(struct test_case test)
     }
 }
 
-/* A count must take whole boxes, and a threshold stay near its query, in a tree of 6,250 tiles. */
-static void add_long_tours(struct test_case test)
+/* The flush of ranges: where the float16 margin is weakest, with points right on the radius; and in
+ * rounds with room for a few pairs, or one. */
+static void add_range_flushes(struct test_case test)
+{
+    static const enum sample samples[] = {SAMPLE_LATTICE, SAMPLE_OFFSET, SAMPLE_OUTLIERS,
+                                          SAMPLE_COLUMNS, SAMPLE_SHEET,  SAMPLE_SHELL};
+    test.ops = OP_BIT(OP_RANGE_COUNT) | OP_BIT(OP_RANGE_LIST);
+    test.dimensions = 7;
+    test.rotated = true;
+    test.quantised = test.backend != BACKEND_VECTOR;
+    test.rows = 9001;
+    test.queries = is_emulated(test) ? 2 : 40;
+    test.ks = small_k;
+    for (size_t i = 0; i < COUNT(samples); i++) {
+        test.sample = samples[i];
+        test.displacement = i == 0 ? 3000 : 0;
+        add(test, "/margin");
+    }
+    test.sample = SAMPLE_NOISE;
+    test.rows = 70001;
+    test.queries = 2;
+    test.must_flush = true;
+    for (test.pairs = 1; test.pairs <= 100; test.pairs *= 100)
+        add(test, test.pairs == 1 ? "/rounds/single" : "/rounds/cramped");
+}
+
+/* A count must take whole boxes, and a selection stay near its query, in a tree of 6,250 tiles. */
+static void add_long_ranges(struct test_case test)
 {
     static const uint32_t ks[] = {10, 2000, MAX_K, 0};
-    test.toured = true;
+    test.ops = range_ops();
     test.dimensions = 2;
     test.rows = 200000;
     test.queries = 1;
@@ -340,7 +374,7 @@ static void add_long_tours(struct test_case test)
     test.ks = two_k + 1;
     add(test, "/ties");
 
-    /* A short last subtree, which no query can have for its home. */
+    /* A short last subtree, in which no selection can start. */
     test.sample = SAMPLE_NOISE;
     test.rows = (1 << 18) + 100;
     test.displacement = 1;
@@ -353,17 +387,17 @@ static void add_long_tours(struct test_case test)
     test.rows = (1 << 25) + 33;
     test.sample = SAMPLE_NOISE;
     test.ks = two_k + 1;
-    test.repeats = 130 * backend_tuning(test.backend)->pairs.most;
+    test.repeats = 130 * backend_tuning(test.backend)->pair_count.most;
     if (test.type == SCALAR_F32 && !is_emulated(test))
         add(test, "/deep");
 }
 
-/* Both by the walk and by tours. */
+/* Adds the case for k-NN, and for the range ops. */
 static void add_both(struct test_case test, const char *purpose)
 {
     test.ks = few_k;
     add(test, purpose);
-    test.toured = true;
+    test.ops = range_ops();
     test.ks = two_k;
     add(test, purpose);
 }
@@ -391,6 +425,7 @@ static void add_chunks(struct test_case test)
     for (size_t i = 0; i < (is_emulated(test) ? 2 : COUNT(shapes)); i++) {
         struct test_case shape = shapes[i];
         shape.backend = test.backend;
+        shape.ops = KNN;
         shape.type = test.type;
         shape.quantised &= test.backend != BACKEND_VECTOR;
         shape.rows = is_emulated(test) ? 9001 : 35001;
@@ -431,14 +466,14 @@ static void add_chunk_extremes(struct test_case test)
     test.rows = 200000;
     test.chunk_leaves = test.queries = 1;
     test.ks = small_k;
-    test.visit_limit = 36;
+    test.step_limit = 36;
     for (test.sample = SAMPLE_NOISE; test.sample <= SAMPLE_OFFSET; test.sample++)
         add(test, "/chunks/pruning");
     test.sample = SAMPLE_NOISE;
-    test.toured = true;
+    test.ops = range_ops();
     test.ks = two_k;
     test.chunk_leaves = 2;
-    test.visit_limit = 120; /* in several passes over 98 */
+    test.step_limit = 120; /* in several passes over 98 */
     add(test, "/chunks/pruning");
 }
 
@@ -459,7 +494,7 @@ static void add_slices(struct test_case test)
         test.slice = is_emulated(test) ? 30000 : i < COUNT(samples) ? 10000 : 100000;
         add_both(test, i < COUNT(samples) ? "/slices/short" : "/slices");
     }
-    test.charted = true;
+    test.ops = HISTOGRAM;
     test.rotated = test.quantised = false;
     test.dimensions = 3;
     test.ks = bins;
@@ -467,12 +502,12 @@ static void add_slices(struct test_case test)
     add(test, "/slices");
 }
 
-/* One program serves every dimension and tree. A handful spans four tiles. */
-static void add_charts(struct test_case test)
+/* One program serves every dimension and tree. A strip spans four tiles. */
+static void add_histograms(struct test_case test)
 {
     static const uint32_t few[] = {1, 10, 62, 0}, some[] = {700, 0}, many[] = {1500, 65000, 0};
     static const uint32_t sizes[] = {0, 1, 3, 4, 5, 32, 33, 127, 128, 129, 1025, 600001};
-    test.charted = true;
+    test.ops = HISTOGRAM;
     test.dimensions = 3;
     test.rows = 35001;
     for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
@@ -494,7 +529,7 @@ static void add_charts(struct test_case test)
         add(test, "/size");
     }
 
-    /* More handfuls than the portable walk's work-groups have at first. */
+    /* More strips than the portable backend's work-groups have at first. */
     test.ks = many;
     test.rows = 2200001;
     test.dimensions = 1;
@@ -521,15 +556,15 @@ static void add_charts(struct test_case test)
         add(test, "/wide");
 }
 
-/* Each side of where a counter widens and a threshold takes another pass; of a block's end; and
- * of a work-group's worth of items. */
+/* Each side of where a counter widens and a selection takes another pass; of a posting block's end;
+ * and of a work-group's worth of items. */
 static void add_matches(struct test_case test)
 {
     static const uint32_t ks[] = {1, 100, 513, 0}, long_ks[] = {MAX_K, 0};
     static const uint32_t scores[] = {1, 2, 17, 255, 256, 257, 65535, 65536, 65537, (1 << 24) + 1};
     static const uint32_t sizes[] = {
         0, 1, 3, 5, POSTING_BLOCK / 2 + 1, POSTING_BLOCK, POSTING_BLOCK + 1};
-    test.matched = true;
+    test.ops = MATCH;
     test.dimensions = 7;
     test.values = 10;
     test.rows = 2 * POSTING_BLOCK + 1001;
@@ -574,7 +609,7 @@ static void add_matches(struct test_case test)
     add(test, "/heaviest");
     test.highest = 9;
     test.queries = 1100;
-    add(test, "/crowd");
+    add(test, "/many");
     test.queries = 2;
     test.highest = 300;
     test.multivalued = true;
@@ -593,17 +628,16 @@ static void add_miniature(struct test_case test)
     test.queries = 1;
     test.ks = ks;
     add(test, "/miniature");
-    test.toured = true;
+    test.ops = range_ops();
     test.ks = two_k + 1;
     test.rows = 1200;
     if (test.type == SCALAR_F32)
         add(test, "/miniature");
-    test.toured = false;
-    test.charted = true;
+    test.ops = HISTOGRAM;
     test.ks = bins;
     if (test.type == SCALAR_F32)
         add(test, "/miniature");
-    test.charted = false;
+    test.ops = KNN;
     test.ks = small_k;
     test.chunk_leaves = 1;
     test.shares = test.cache_entries = 2;
@@ -629,7 +663,7 @@ int main(int argc, char **argv)
         enum scalar widest = device->info.has_f64 ? SCALAR_F64 : SCALAR_F32;
         for (enum scalar type = 0; type <= widest && backend_runs_on(backend, &device->info);
              type++) {
-            struct test_case test = {.backend = backend, .type = type};
+            struct test_case test = {.backend = backend, .ops = KNN, .type = type};
             add_inputs(test);
             add_margins(test);
             add_rounds(test);
@@ -638,13 +672,14 @@ int main(int argc, char **argv)
             add_rotated_extremes(test);
             add_extremes(test);
             add_metrics(test);
-            add_tours(test);
-            add_long_tours(test);
+            add_ranges(test);
+            add_range_flushes(test);
+            add_long_ranges(test);
             add_chunks(test);
             if (!is_emulated(test))
                 add_chunk_extremes(test);
             add_slices(test);
-            add_charts(test);
+            add_histograms(test);
             add_miniature(test);
         }
         if (backend_runs_on(backend, &device->info))

@@ -19,12 +19,12 @@ PATHS = [
     pytest.param("vector,unrouted,unflushed,unspread", marks=mark.unsanitized),
     pytest.param("vector,routed,flushed,rotated,spread", marks=mark.long),
     pytest.param("portable,routed,unflushed,unspread", marks=mark.portable),
-    pytest.param("portable,unrouted,flushed,halved", marks=mark.portable),
+    pytest.param("portable,unrouted,flushed,quantised", marks=mark.portable),
     pytest.param("ptx,routed,unflushed,unspread", marks=mark.unsanitized),
     pytest.param("ptx,unrouted,unflushed,rotated,spread", marks=[mark.long, mark.unsanitized]),
-    pytest.param("ptx,unrouted,flushed,unhalved,unspread", marks=mark.unsanitized),
-    pytest.param("ptx,routed,flushed,halved,spread"),
-    pytest.param("ptx,routed,flushed,halved,rotated", marks=[mark.long, mark.unsanitized]),
+    pytest.param("ptx,unrouted,flushed,unquantised,unspread", marks=mark.unsanitized),
+    pytest.param("ptx,routed,flushed,quantised,spread"),
+    pytest.param("ptx,routed,flushed,quantised,rotated", marks=[mark.long, mark.unsanitized]),
 ]
 
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "daemon/engine/ops/cost_model.h"
+#include "daemon/engine/ops/flush.h"
 #include "daemon/engine/selftest/sample.h"
 #include "daemon/index/kdtree/pca.h"
 
@@ -104,8 +104,8 @@ static void points_within_the_margin_are_not_rotated(void **state)
 
 static uint32_t budget(const struct tree *tree, enum backend backend, uint32_t queries)
 {
-    const struct batch_size batch = {.queries = queries, .results = queries * PRUNE_STATS_K};
-    return budget_for(&backend_tuning(backend)->costs, &tree->shape, &tree->prune_stats, &batch);
+    return walk_budget(&backend_tuning(backend)->costs, FILTER_EXACT, &tree->shape,
+                       workload_of(&tree->shape, &tree->prune_stats, queries, PRUNE_STATS_K));
 }
 
 static void only_hard_trees_are_flushed_at_once(void **state)
@@ -130,16 +130,16 @@ static void only_hard_trees_are_flushed_at_once(void **state)
     points_clear(&high);
 }
 
-static void a_path_is_forced_by_words(void **state)
+static void a_strategy_is_forced_by_words(void **state)
 {
     (void)state;
     const struct device_info cpu = {.name = "a CPU"};
     struct strategy strategy;
     struct error error;
-    assert_true(strategy_choose(&strategy, &cpu, "portable,unrotated,flushed,unhalved", &error));
+    assert_true(strategy_choose(&strategy, &cpu, "portable,unrotated,flushed,unquantised", &error));
     assert_true(strategy.backend == BACKEND_PORTABLE && strategy.rotation == TRISTATE_NEVER &&
                 strategy.routing == TRISTATE_AUTO && strategy.flushing == TRISTATE_ALWAYS &&
-                strategy.halves == TRISTATE_NEVER);
+                strategy.quantising == TRISTATE_NEVER);
     assert_false(strategy_choose(&strategy, &cpu, "ptx", &error));
     assert_false(strategy_choose(&strategy, &cpu, "routed,un", &error));
     assert_contains(error.message, "no search path 'un'");
@@ -152,7 +152,7 @@ int main(void)
         cmocka_unit_test(only_correlated_columns_are_rotated),
         cmocka_unit_test(points_within_the_margin_are_not_rotated),
         cmocka_unit_test(only_hard_trees_are_flushed_at_once),
-        cmocka_unit_test(a_path_is_forced_by_words),
+        cmocka_unit_test(a_strategy_is_forced_by_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

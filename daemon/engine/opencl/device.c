@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/opencl/driver_cache.h"
+#include "daemon/engine/opencl/disk_cache.h"
 #include "daemon/engine/opencl/program.h"
 
 #define MAX_PLATFORMS 16
@@ -156,7 +156,7 @@ static bool is_same_hardware(const struct device_info *a, const struct device_in
 }
 
 /* Right answers count for most, then float64, then speed. */
-static int merit_of(const struct device_info *info)
+static int driver_score(const struct device_info *info)
 {
     return 4 * info->has_denormals + 2 * info->has_f64 + info->has_ptx;
 }
@@ -166,13 +166,13 @@ static bool has_better_driver(const struct device_info *info, const struct devic
 {
     bool any = false;
     for (const struct device_info *other = found; other < found + count; other++) {
-        int lead = merit_of(other) - merit_of(info);
+        int lead = driver_score(other) - driver_score(info);
         any |= is_same_hardware(info, other) && (lead > 0 || (lead == 0 && other < info));
     }
     return any;
 }
 
-/* Each of these returns a bit for each device that it takes. */
+/* This and the next two return a bit for each device that they take. */
 static uint64_t of_kind(bool gpu, const struct device_info *found, unsigned count)
 {
     uint64_t taken = 0;
@@ -272,4 +272,46 @@ void device_close(struct device *device)
     if (device->context != NULL)
         clReleaseContext(device->context);
     free(device);
+}
+
+/* ---- The probe ---- */
+
+#define WORDS 1024
+#define DOING "checking that it answers"
+
+bool probe_init(struct probe *probe, const struct device *device, struct error *error)
+{
+    cl_int status;
+    *probe =
+        (struct probe){.queue = clCreateCommandQueue(device->context, device->info.id, 0, &status)};
+    if (!opencl_ok(status, DOING, error))
+        return false;
+    probe->buffer =
+        clCreateBuffer(device->context, CL_MEM_READ_WRITE, WORDS * sizeof(cl_uint), NULL, &status);
+    return opencl_ok(status, DOING, error);
+}
+
+bool probe_run(struct probe *probe, struct error *error)
+{
+    cl_uint words[WORDS];
+    probe->pattern++;
+    if (!opencl_ok(clEnqueueFillBuffer(probe->queue, probe->buffer, &probe->pattern,
+                                       sizeof probe->pattern, 0, sizeof words, 0, NULL, NULL),
+                   DOING, error) ||
+        !opencl_ok(clEnqueueReadBuffer(probe->queue, probe->buffer, CL_TRUE, 0, sizeof words, words,
+                                       0, NULL, NULL),
+                   DOING, error))
+        return false;
+    for (size_t i = 0; i < WORDS; i++) {
+        if (words[i] != probe->pattern)
+            return FAIL(error, ERROR_DEVICE, "the device did not return what was written to it");
+    }
+    return true;
+}
+
+void probe_clear(struct probe *probe)
+{
+    opencl_release(probe->buffer);
+    if (probe->queue != NULL)
+        clReleaseCommandQueue(probe->queue);
 }

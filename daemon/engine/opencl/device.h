@@ -1,4 +1,4 @@
-/* Finding, choosing and opening an OpenCL device. */
+/* Finding, choosing, opening and probing an OpenCL device. */
 #ifndef DAEMON_ENGINE_OPENCL_DEVICE_H
 #define DAEMON_ENGINE_OPENCL_DEVICE_H
 
@@ -22,8 +22,8 @@ struct device_info {
     bool has_denormals;    /* in float32; float64 always has them */
     bool has_ptx;          /* the warp instructions of kernels/lib/subgroup.h */
     bool no_overlap;       /* a kernel must end before it is launched again */
-    bool fragile_barriers; /* those of kernels/lib/subgroup.h, which then must not be optimised */
-    bool keeps_binaries;   /* the driver does, better than binaries.h could */
+    bool fragile_barriers; /* those of subgroup.h, which then must not be optimised */
+    bool keeps_binaries;   /* the driver does, better than the disk cache could */
     unsigned twin; /* if not 0, it would otherwise share its kernels with an earlier device */
     uint32_t units;
     uint64_t memory, largest_buffer, local_memory;
@@ -56,10 +56,27 @@ unsigned device_choose(const char *const *choices, unsigned count,
 
 struct device *device_create(const struct device_info *info, struct error *error);
 
-/* Both of those, for the first device of one choice. */
+/* Chooses and creates the first device of one choice. */
 struct device *device_open(const char *choice, struct error *error);
 
 /* Everything made on the device must be gone first. NULL is ignored. */
 void device_close(struct device *device);
+
+/* A probe is the least work that shows a device to be alive. It has a queue of its own, and needs
+ * no compiler. */
+
+struct probe {
+    cl_command_queue queue;
+    cl_mem buffer;
+    cl_uint pattern;
+};
+
+/* It must be cleared even if this fails. */
+bool probe_init(struct probe *probe, const struct device *device, struct error *error);
+
+/* Blocks. One thread at a time may use a probe. */
+bool probe_run(struct probe *probe, struct error *error);
+
+void probe_clear(struct probe *probe);
 
 #endif

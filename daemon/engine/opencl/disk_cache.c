@@ -6,11 +6,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -219,4 +221,135 @@ bool disk_cache_save(enum cached kind, uint64_t key, const void *bytes, size_t s
     else if (!atomic_exchange(&warned, true))
         log_warning("cannot keep compiled kernels in %s: %s", place.folder, strerror(failure));
     return failure == 0;
+}
+
+/* ---- The driver's own cache ---- */
+
+/* A build takes about 1 MiB while it lasts, and several may be under way. */
+#define MIB_TO_COMPILE 8
+/* A folder with less would soon be full, and PoCL cannot move once it has started. */
+#define MIB_TO_START 32
+#define FILES_TO_COMPILE 256
+
+#define PATH_SIZE (PATH_MAX + 64)
+
+static struct driver_folder {
+    char path[PATH_MAX];
+    bool is_temporary; /* so another user could have made it */
+} chosen;
+
+static char warning[2 * PATH_SIZE];
+
+static const char *variable_or(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value != NULL && *value != '\0' ? value : otherwise;
+}
+
+/* By PoCL's own rules. */
+static struct driver_folder usual_folder(void)
+{
+    struct driver_folder folder = {0};
+    const char *own = variable_or("POCL_CACHE_DIR", NULL);
+    const char *caches = variable_or("XDG_CACHE_HOME", NULL), *home = variable_or("HOME", NULL);
+    if (own != NULL)
+        snprintf(folder.path, sizeof folder.path, "%s", own);
+    else if (caches == NULL && home != NULL)
+        snprintf(folder.path, sizeof folder.path, "%s/.cache/pocl/kcache", home);
+    else
+        snprintf(folder.path, sizeof folder.path, "%s/pocl/kcache", caches ? caches : "/tmp");
+    return folder;
+}
+
+/* Makes the folder too. Returns 0 or an errno. Only writing shows a quota. */
+static int try_writing(const struct driver_folder *folder)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "%s/knnd-probe.XXXXXX", folder->path);
+    int fd = disk_cache_create_temporary(path);
+    if (fd < 0)
+        return errno;
+    int failure = write(fd, "", 1) == 1 ? 0 : errno;
+    unlink(path);
+    close(fd);
+    return failure;
+}
+
+static bool is_private(const struct driver_folder *folder)
+{
+    struct stat status;
+    return lstat(folder->path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+/* Returns why PoCL could not compile there, or NULL. */
+static const char *find_fault(const struct driver_folder *folder, uint64_t mebibytes)
+{
+    struct statvfs disk;
+    int failure = try_writing(folder);
+    if (failure != 0 || statvfs(folder->path, &disk) != 0)
+        return strerror(failure != 0 ? failure : errno);
+    if (folder->is_temporary && !is_private(folder))
+        return "other users can change it";
+    if ((disk.f_flag & ST_NOEXEC) != 0)
+        return "its disk is mounted noexec";
+    /* A file system without a limit reports a total of 0. */
+    bool is_full =
+        (disk.f_blocks > 0 && (uint64_t)disk.f_bavail * disk.f_frsize < mebibytes << 20) ||
+        (disk.f_files > 0 && disk.f_favail < FILES_TO_COMPILE);
+    return is_full ? "its disk is full, or nearly" : NULL;
+}
+
+void driver_cache_inherit(void)
+{
+    chosen = usual_folder();
+}
+
+/* The folder, or else the nearest above it: a host without PoCL should not be given one. */
+static struct driver_folder existing_part(struct driver_folder folder)
+{
+    for (char *slash; access(folder.path, F_OK) != 0 &&
+                      (slash = strrchr(folder.path, '/')) != NULL && slash > folder.path;)
+        *slash = '\0';
+    return folder;
+}
+
+void driver_cache_choose(void)
+{
+    if (chosen.path[0] != '\0')
+        return;
+    const struct driver_folder usual = chosen = usual_folder(), existing = existing_part(usual);
+    const char *fault = find_fault(&existing, MIB_TO_START);
+    if (fault == NULL)
+        return;
+    const char *parents[] = {variable_or("TMPDIR", "/tmp"), "/dev/shm"};
+    for (size_t i = 0; !chosen.is_temporary && i < sizeof parents / sizeof *parents; i++) {
+        struct driver_folder other = {.is_temporary = true};
+        snprintf(other.path, sizeof other.path, "%s/knnd-pocl-%u", parents[i], geteuid());
+        if (find_fault(&other, MIB_TO_START) == NULL &&
+            setenv("POCL_CACHE_DIR", other.path, true) == 0)
+            chosen = other;
+    }
+    if (chosen.is_temporary)
+        snprintf(warning, sizeof warning, "PoCL will compile in %s, as it cannot in %s: %s",
+                 chosen.path, usual.path, fault);
+    else
+        snprintf(warning, sizeof warning, "PoCL may be unable to compile in %s: %s", usual.path,
+                 fault);
+}
+
+void driver_cache_warn(void)
+{
+    if (warning[0] != '\0')
+        log_warning("%s", warning);
+    warning[0] = '\0';
+}
+
+bool driver_cache_has_room(const struct device_info *device, struct error *error)
+{
+    const char *fault = device->keeps_binaries ? find_fault(&chosen, MIB_TO_COMPILE) : NULL;
+    return fault == NULL ||
+           FAIL(error, ERROR_STORAGE,
+                "cannot compile kernels in the driver's cache, %s, which needs %d MiB free: %s",
+                chosen.path, MIB_TO_COMPILE, fault);
 }

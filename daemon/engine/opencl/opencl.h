@@ -2,10 +2,8 @@
 #ifndef DAEMON_ENGINE_OPENCL_OPENCL_H
 #define DAEMON_ENGINE_OPENCL_OPENCL_H
 
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
-
 #include "base/error.h"
+#include "kernels/kernel.h"
 
 void opencl_explain(cl_int status, const char *doing, struct error *error);
 

@@ -9,14 +9,12 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "daemon/engine/opencl/disk_cache.h"
-#include "daemon/engine/opencl/driver_cache.h"
 
 /* -w, because some drivers count their warnings aloud on our standard error. */
 #define COMMON_OPTIONS "-cl-std=CL1.2 -w "
-#define MAX_DEFINES 320
 #define TWIN_OPTION " -DTWIN=%u"
 #define OPTIONS_SIZE (sizeof COMMON_OPTIONS + MAX_DEFINES + sizeof TWIN_OPTION)
-/* An index has a set for its walk, and one for each other op that it has been asked. */
+/* An index has a set for each op that it has run. */
 #define IDLE_SETS 8
 
 struct program {
@@ -203,7 +201,7 @@ static void log_compiler_output(const struct device *device, const struct progra
     if (text == NULL)
         return;
     clGetProgramBuildInfo(program->built, device->info.id, CL_PROGRAM_BUILD_LOG, size, text, NULL);
-    log_error("compiling %s with %s:", program->source->kernels[0], program->options);
+    log_error("compiling %s with %s:", program->source->kernels[0]->name, program->options);
     for (char *rest = text, *line; (line = strtok_r(rest, "\n", &rest)) != NULL;)
         log_error("%s", line);
     free(text);
@@ -215,7 +213,7 @@ static cl_int build(const struct device *device, struct program *program)
     cl_int status =
         clBuildProgram(program->built, 1, &device->info.id, program->options, NULL, NULL);
     for (int i = 0; status == CL_SUCCESS && i < MAX_KERNELS && source->kernels[i] != NULL; i++)
-        program->kernels[i] = clCreateKernel(program->built, source->kernels[i], &status);
+        program->kernels[i] = clCreateKernel(program->built, source->kernels[i]->name, &status);
     return status;
 }
 
@@ -292,31 +290,35 @@ struct program *program_get(struct program_set *set, struct device *device,
 
 /* ---- Launching ---- */
 
-unsigned program_kernel(const struct program *program, const char *name)
+static cl_int set_arguments(cl_kernel kernel, struct kernel_call call)
 {
-    const char *const *names = program->source->kernels;
-    for (unsigned kernel = 0; kernel < MAX_KERNELS && names[kernel] != NULL; kernel++) {
-        if (strcmp(names[kernel], name) == 0)
-            return kernel;
+    cl_int status = CL_SUCCESS;
+    for (cl_uint i = 0; status == CL_SUCCESS && i < call.kernel->parameter_count; i++) {
+        struct parameter parameter = call.kernel->parameters[i];
+        const void *value = (const char *)call.arguments + parameter.offset;
+        status = parameter.size == LOCAL_MEMORY
+                     ? clSetKernelArg(kernel, i, *(const size_t *)value, NULL)
+                     : clSetKernelArg(kernel, i, parameter.size, value);
     }
-    abort();
+    return status;
 }
 
-bool program_launch(struct program *program, cl_command_queue queue, const struct launch *launch,
-                    struct error *error)
+bool program_launch(struct program *program, cl_command_queue queue, struct kernel_call call,
+                    size_t groups, size_t group_size, struct error *error)
 {
-    cl_kernel kernel = program->kernels[launch->kernel];
-    size_t items = launch->groups * launch->group_size;
-    cl_event *event = program->no_overlap ? &program->latest[launch->kernel] : NULL;
-    cl_int status = CL_SUCCESS;
+    unsigned number = 0;
+    while (program->source->kernels[number] != call.kernel)
+        number++;
+    cl_kernel kernel = program->kernels[number];
+    size_t items = groups * group_size;
+    cl_event *event = program->no_overlap ? &program->latest[number] : NULL;
 
     pthread_mutex_lock(&program->lock);
-    await_latest(program, launch->kernel);
-    for (cl_uint i = 0; status == CL_SUCCESS && launch->arguments[i].size > 0; i++)
-        status = clSetKernelArg(kernel, i, launch->arguments[i].size, launch->arguments[i].value);
+    await_latest(program, number);
+    cl_int status = set_arguments(kernel, call);
     if (status == CL_SUCCESS)
-        status = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &launch->group_size, 0,
-                                        NULL, event);
+        status =
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group_size, 0, NULL, event);
     pthread_mutex_unlock(&program->lock);
     return opencl_ok(status, "starting a kernel", error);
 }

@@ -1,218 +1,180 @@
 #include "daemon/engine/ops/range.h"
 
 #include <math.h>
-#include <sys/param.h>
 
-#include "daemon/engine/ops/select.h"
-#include "daemon/engine/residency/chunk_scan.h"
+#include "daemon/engine/ops/flush.h"
 
-/* A tile whose points are taken one by one takes this many times as long as one that is counted. */
-#define POINTWISE_WEIGHT 4
-
-static const struct kit *kit_of(const struct exec *exec)
-{
-    return &exec->kits[exec->slot->batch.op->id];
-}
-
-/* As many teams to a query as it takes to occupy the device. */
-static cl_uint spread_for(const struct exec *exec)
-{
-    const struct device_tree *resident = exec->resident;
-    cl_uint spread = 0;
-    while (spread < MIN(resident->shape.height, MAX_SPLIT_BITS) &&
-           tristate_resolve(exec->strategy->splitting,
-                            (size_t)exec->queries << (spread + 1) <= resident->width))
-        spread++;
-    return spread;
-}
-
-/* A kernel that makes tours, and its next launch. */
-struct tours {
-    const struct tool *tool;
-    const struct argument *own; /* those that follow TOUR_ARGUMENTS */
-    cl_uint spread;
+/* One kernel's launches over a batch. */
+struct traversal {
+    struct flush flush;
+    struct kernel_call call;
     double read_size;
-    struct turns turns;
-    cl_mem stopped, stopping;
+    struct range_args shared; /* what all the launches have in common */
 };
 
-static bool launch(const struct exec *exec, const struct tours *tours)
+uint32_t range_parallelism(const struct dataset *data)
 {
-    struct argument all[MAX_ARGUMENTS] = {
-        ARGUMENT(exec->order),
-        ARGUMENT(tours->spread),
-        ARGUMENT(exec->resident->shape.points),
-        ARGUMENT(exec->slot->device[BUF_KEY_RANGES]),
-        ARGUMENT(tours->turns),
-        ARGUMENT(tours->stopped),
-        ARGUMENT(tours->stopping),
-        ARGUMENT(exec->slot->device[BUF_COUNTERS]),
-    };
-    arguments_append(all, tours->own);
-    return exec_launch_search(exec, tours->tool, tours->turns.count, all);
+    return 1U << MIN(data->tree->shape.height, MAX_SPLIT_BITS);
 }
 
-/* Launches until none of its turns stops. */
-static bool finish_turns(const struct exec *exec, struct tours tours)
+static struct range_args shared_args(const struct exec *exec, enum slot_buffer ranges, size_t size)
 {
-    struct slot *slot = exec->slot;
+    return (struct range_args){
+        .point_count = exec->tree->shape.points,
+        .ranges = exec_buffer(exec, ranges),
+        .range_stride = (cl_uint)(size / sizeof(uint64_t)),
+        .order = exec->order,
+        .budget = NO_BUDGET,
+        .counters = exec_buffer(exec, BUF_COUNTERS),
+        .pairs = exec_buffer(exec, BUF_PAIRS),
+        .stripes = flush_stripes(exec),
+    };
+}
+
+static bool launch(const struct exec *exec, struct kernel_call call, const struct range_args *args)
+{
+    *(struct range_args *)call.arguments = *args;
+    return exec_launch_search(exec, args->count, call);
+}
+
+/* ---- The flush ---- */
+
+/* A radius is unknown to the cost model, which takes it for that of PRUNE_STATS_K neighbours. */
+static struct workload workload_for(const struct exec *exec)
+{
+    return workload_of(&exec->tree->shape, &exec->tree->prune_stats, exec->queries, PRUNE_STATS_K);
+}
+
+static bool should_flush(const struct exec *exec)
+{
+    const struct workload workload = workload_for(exec);
+    double cost =
+        flush_cost(&exec->tuning->costs, exec->resident->filter, &exec->tree->shape, workload);
+    return flush_is_possible(exec) &&
+           tristate_resolve(exec->strategy->flushing, cost < workload.queries * workload.tiles);
+}
+
+/* The sink: the same kernel again, on the tiles that passed the filter. The buffers of the leaves
+ * are done with, so the list of candidates takes their place. */
+static bool visit_candidates(const struct exec *exec, const struct flush *flush, size_t pairs)
+{
+    const struct traversal *traversal = CONTAINER_OF(flush, struct traversal, flush);
+    struct range_args args = traversal->shared;
+    args.candidates = exec_buffer(exec, BUF_BUCKETS);
+    args.pair_capacity = args.split_bits = 0;
+    if (!exec_launch(exec, pairs,
+                     CALL(list_candidates, .counters = args.counters,
+                          .masks = exec_buffer(exec, BUF_MASKS), .candidates = args.candidates)) ||
+        exec_read_counters(exec) == NULL)
+        return false;
+
+    /* Any part may hold the candidates with the most tiles, so parts go by the worst case. */
+    const struct round_counters *counters = slot_counters(exec->slot);
+    cl_uint all = counters->candidates;
+    double bytes = traversal->read_size * ((double)all + counters->candidate_tiles);
+    double each =
+        bytes <= exec_slice(exec) ? bytes / MAX(all, 1) : traversal->read_size * (TILE + 1);
+    bool ok = true;
+    for (; ok && args.first < all; args.first += args.count)
+        ok = exec_reserve_part(exec, all - args.first, each, &args.count) &&
+             launch(exec, traversal->call, &args);
+    return ok;
+}
+
+/* ---- Launches ---- */
+
+/* Launches some work items until none stops. Adds up the pairs that they claim. */
+static bool finish_work_items(const struct exec *exec, struct traversal *traversal,
+                              struct range_args args, double *pairs)
+{
+    bool flushes = args.pair_capacity > 0;
     for (unsigned nth = 0;; nth++) {
-        tours.stopping = slot->device[nth % 2 == 0 ? STOPPED_TOURS : OTHER_STOPPED_TOURS];
-        tours.turns.budget = exec_budget(exec, tours.read_size, tours.turns.count);
-        if (!slot_fill(slot, BUF_COUNTERS, 0, sizeof(struct round_counters), exec->error) ||
-            !launch(exec, &tours) || !slot_read_counters(slot, exec->error))
+        args.stopping = exec_buffer(exec, BUF_SCRATCH + nth % 2);
+        args.budget = exec_budget(exec, traversal->read_size, args.count);
+        bool ok = flushes ? flush_begin_round(exec)
+                          : exec_clear(exec, BUF_COUNTERS, sizeof(struct round_counters));
+        if (!ok || !launch(exec, traversal->call, &args) || exec_read_counters(exec) == NULL)
             return false;
-        tours.turns.count = slot_counters(slot)->unfinished;
-        tours.stopped = tours.stopping;
-        if (tours.turns.count == 0)
+        *pairs += slot_counters(exec->slot)->claimed;
+        traversal->flush.queries = args.count;
+        args.count = slot_counters(exec->slot)->unfinished;
+        args.stopped = args.stopping;
+        if (flushes && !flush_finish_round(exec, &traversal->flush))
+            return false;
+        if (args.count == 0)
             return true;
         if (!exec_end_slice(exec))
             return false;
     }
 }
 
-/* Each read takes `weight` times as long as one of the walk's. */
-static bool make_tours(const struct exec *exec, const struct tool *tool, double weight,
-                       const struct argument *own)
+/* As many work items to a query as it takes to occupy the device. In a flush they would each read
+ * the same nodes, and the filter occupies the device anyway. */
+static cl_uint split_bits_for(const struct exec *exec, bool flushes)
 {
-    const struct tree_shape *shape = &exec->resident->shape;
-    struct tours tours = {tool, own, spread_for(exec), .read_size = weight * exec_read_size(exec)};
-    cl_uint all = exec->queries << tours.spread;
-    struct turns *turns = &tours.turns;
-
-    /* If no team can use up its budget, nothing is awaited. */
-    uint32_t most_reads =
-        shape->first_leaf + howmany(shape->leaves, 1U << tours.spread) * (TILE + 1);
-    if (most_reads <= exec_budget(exec, tours.read_size, all)) {
-        *turns = (struct turns){0, all, NO_BUDGET};
-        return exec_reserve(exec, tours.read_size * most_reads * all) && launch(exec, &tours);
-    }
-
-    bool ok = true;
-    for (; ok && turns->first < all; turns->first += turns->count)
-        ok = exec_reserve_part(exec, MIN(all - turns->first, exec->slot->tour_capacity),
-                               TILE * tours.read_size, &turns->count) &&
-             finish_turns(exec, tours);
-    return ok;
+    cl_uint bits = 0;
+    while (bits < MIN(exec->tree->shape.height, MAX_SPLIT_BITS) &&
+           tristate_resolve(exec->strategy->splitting,
+                            !flushes && (size_t)exec->queries << (bits + 1) <= exec_width(exec)))
+        bits++;
+    return bits;
 }
 
-/* That many bytes for each of the batch's queries. */
-static bool clear(const struct exec *exec, enum slot_buffer array, size_t each)
+static bool traverse(const struct exec *exec, struct traversal *traversal, bool flushes)
 {
-    return slot_fill(exec->slot, array, 0, each * exec->slot->batch.used.queries, exec->error);
-}
+    const struct tree_shape *shape = &exec->tree->shape;
+    traversal->shared.split_bits = split_bits_for(exec, flushes);
+    traversal->shared.pair_capacity = flushes ? exec->slot->pair_capacity : 0;
+    struct range_args args = traversal->shared;
+    cl_uint all = args.count = exec->queries << args.split_bits;
+    uint32_t most_leaves = howmany(shape->leaves, 1U << args.split_bits);
 
-/* ---- Counting ---- */
+    /* If no work item can use up its budget, nothing is awaited. */
+    uint32_t most_reads = shape->first_leaf + most_leaves * (TILE + 1);
+    if (!flushes && most_reads <= exec_budget(exec, traversal->read_size, all))
+        return exec_reserve(exec, traversal->read_size * most_reads * all) &&
+               launch(exec, traversal->call, &args);
 
-static bool count_points(struct exec *visit)
-{
-    return make_tours(visit, &kit_of(visit)->tour, 1, NO_ARGUMENTS);
-}
-
-static bool count_pairs(struct exec *visit)
-{
-    size_t edges = visit->slot->batch.used.results;
-    return make_tours(visit, &kit_of(visit)->tour, 1 + log2((double)edges),
-                      ARGUMENTS(ARGUMENT(visit->slot->device[BUF_EDGES]),
-                                LOCAL_MEMORY(edges * scalar_size(visit->resident->shape.type)),
-                                LOCAL_MEMORY(edges * sizeof(cl_uint))));
-}
-
-/* It is at key 0. */
-static void discount_own_point(const struct batch *batch, const struct key_range *key_range)
-{
-    uint32_t bin = key_range->first_result, end = bin + key_range->results;
-    if (batch->op == &range_count_op) {
-        batch->counts[bin]--;
-        return;
-    }
-    while (bin < end && batch->edges[bin] == 0)
-        bin++;
-    if (bin < end)
-        batch->totals[bin]--;
-}
-
-static bool count(struct exec *exec, bool (*step)(struct exec *visit))
-{
-    struct slot *slot = exec->slot;
-    enum scalar type = exec->resident->shape.type;
-    if (!slot_clear_results(slot, type, exec->error) ||
-        !chunk_scan_pass(exec, CHUNK_IN_KEY_RANGE, step) || !exec_download(exec))
-        return false;
-    const struct batch *batch = &slot->batch;
-    for (uint32_t i = 0; i < batch->used.queries; i++) {
-        if (batch->key_ranges[i].excluded_id != NO_ID)
-            discount_own_point(batch, &batch->key_ranges[i]);
+    cl_uint room = exec->slot->batch.capacity.queries + (1U << MAX_SPLIT_BITS); /* RANGE_STATES */
+    double pairs_each = workload_for(exec).leaves;
+    for (; args.first < all; args.first += args.count) {
+        cl_uint most = MIN(all - args.first, room);
+        if (flushes)
+            most = flush_round_size(exec, most, fmin(FLUSH_HEADROOM * pairs_each, most_leaves));
+        double pairs = 0;
+        if (!exec_reserve_part(exec, most, TILE * traversal->read_size, &args.count) ||
+            !finish_work_items(exec, traversal, args, &pairs))
+            return false;
+        pairs_each = pairs / args.count;
     }
     return true;
 }
 
-bool tour_count(struct exec *exec)
+bool range_traverse(const struct exec *exec, double weight, struct kernel_call call)
 {
-    return count(exec, count_points);
+    struct traversal traversal = {
+        .flush = {exec_buffer(exec, BUF_KEY_RANGES), sizeof(struct key_range),
+                  .sink = visit_candidates},
+        .call = call,
+        .read_size = weight * exec_read_size(exec),
+        .shared = shared_args(exec, BUF_KEY_RANGES, sizeof(struct key_range)),
+    };
+    return traverse(exec, &traversal, should_flush(exec));
 }
 
-bool tour_pairs(struct exec *exec)
+bool range_traverse_selections(const struct exec *exec, double weight, struct kernel_call call)
 {
-    return count(exec, count_pairs);
+    struct traversal traversal = {
+        .call = call,
+        .read_size = weight * exec_read_size(exec),
+        .shared = shared_args(exec, BUF_SELECTIONS, sizeof(struct select_state)),
+    };
+    return traverse(exec, &traversal, false);
 }
 
-/* ---- Selecting ---- */
-
-static bool take_census(struct exec *visit)
+bool range_launch_once(const struct exec *exec, struct kernel_call call)
 {
-    const cl_mem *arrays = visit->slot->device;
-    return make_tours(
-        visit, &kit_of(visit)->census, POINTWISE_WEIGHT,
-        ARGUMENTS(ARGUMENT(arrays[BUF_SELECTIONS]), ARGUMENT(arrays[BUF_RADIX_COUNTS])));
-}
-
-/* Each query goes straight down the tree. */
-static bool aim(const struct exec *exec)
-{
-    const struct tours tours = {&kit_of(exec)->aim,
-                                ARGUMENTS(ARGUMENT(exec->slot->device[BUF_SELECTIONS])),
-                                .turns.count = exec->queries};
-    return launch(exec, &tours);
-}
-
-/* On a visit, it finds thresholds within that chunk. On a journey, it starts from those and makes a
- * pass for each digit. It leaves the census at zero, and its sieves done. */
-static bool sift(struct exec *exec)
-{
-    bool ok = aim(exec);
-    do {
-        ok = ok && chunk_scan_pass(exec, CHUNK_IN_SELECTION, take_census) &&
-             ranking_narrow(exec, kit_of(exec)) && slot_read_counters(exec->slot, exec->error);
-    } while (ok && slot_counters(exec->slot)->unfinished > 0);
-    return ok;
-}
-
-/* Among chunks, a query's threshold in its own one keeps it out of most others. */
-static bool find_thresholds(struct exec *exec)
-{
-    return clear(exec, BUF_RADIX_COUNTS, RADIX_BINS * sizeof(cl_uint)) &&
-           (exec->journey == NULL || (clear(exec, BUF_SELECTIONS, sizeof(struct select_state)) &&
-                                      chunk_scan_pass(exec, CHUNK_NEAREST, sift))) &&
-           sift(exec);
-}
-
-/* ---- Listing ---- */
-
-static bool fill(struct exec *visit)
-{
-    return make_tours(visit, &kit_of(visit)->tour, POINTWISE_WEIGHT,
-                      ARGUMENTS(ARGUMENT(visit->slot->device[BUF_FILLED])));
-}
-
-bool tour_list(struct exec *exec)
-{
-    return clear(exec, BUF_FILLED, sizeof(cl_uint)) &&
-           chunk_scan_pass(exec, CHUNK_IN_KEY_RANGE, fill) && ranking_sort(exec, kit_of(exec)) &&
-           exec_download(exec);
-}
-
-bool tour_select(struct exec *exec)
-{
-    return find_thresholds(exec) && tour_list(exec);
+    struct range_args args = shared_args(exec, BUF_KEY_RANGES, sizeof(struct key_range));
+    args.count = exec->queries;
+    return launch(exec, call, &args);
 }

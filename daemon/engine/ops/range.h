@@ -1,14 +1,35 @@
-/* Answers a slot's batch of tours: see kernels/range/traversal.h. */
+/* The host's side of a range traversal, for any visitor: see kernels/range/traversal.h. It splits
+ * the queries, launches them in time slices, and flushes where that pays. */
 #ifndef DAEMON_ENGINE_OPS_RANGE_H
 #define DAEMON_ENGINE_OPS_RANGE_H
 
-#include "daemon/engine/exec.h"
+#include "daemon/engine/residency/chunk_scan.h"
 
-/* One for each op. The trip must be routed, and its resident equipped for it. They return with
- * the results on the host. */
-bool tour_count(struct exec *exec);
-bool tour_pairs(struct exec *exec);
-bool tour_list(struct exec *exec);
-bool tour_select(struct exec *exec);
+/* An op's scratch: two lists of stopped work items, which take turns. */
+#define RANGE_STATES                                                             \
+    {                                                                            \
+        sizeof(struct range_state), sizeof(struct range_state) << MAX_SPLIT_BITS \
+    }
+#define RANGE_SCRATCH              \
+    {                              \
+        RANGE_STATES, RANGE_STATES \
+    }
+
+/* An op's parallelism(). */
+uint32_t range_parallelism(const struct dataset *data);
+
+/* A tile whose points are taken one by one takes this many times as long as one that is counted. */
+#define POINTWISE_WEIGHT 4
+
+/* Runs a kernel that starts with RANGE_ARGUMENTS, which this fills in, until it has traversed every
+ * query's key range. A read takes `weight` times as long as one of k-NN's. */
+bool range_traverse(const struct exec *exec, double weight, struct kernel_call call);
+
+/* As range_traverse(), over the ranges that the queries' radix selects have left. It never flushes.
+ */
+bool range_traverse_selections(const struct exec *exec, double weight, struct kernel_call call);
+
+/* Launches such a kernel once, with a work item for each query, for one that reads little. */
+bool range_launch_once(const struct exec *exec, struct kernel_call call);
 
 #endif

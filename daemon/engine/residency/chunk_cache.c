@@ -5,9 +5,9 @@
 #include <sys/param.h>
 
 struct cache_entry {
-    struct device_tree *resident;
+    struct device_tree *tree;
     uint32_t chunk; /* or NO_CHUNK */
-    unsigned users; /* visitors, or else a porter */
+    unsigned users; /* requests, or else an uploader */
     uint64_t last_use;
 };
 
@@ -22,8 +22,6 @@ struct transfer {
 struct chunk_cache {
     const struct tree *tree;
     uint32_t chunk_leaves, chunks, entry_count;
-    struct tree *map_tree;
-    struct device_tree *map;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -31,19 +29,19 @@ struct chunk_cache {
     uint8_t demand[MAX_CHUNKS]; /* how many of those want each */
     bool is_cached[MAX_CHUNKS]; /* it is here, or on its way */
     uint64_t uses, transferred;
-    struct error failure; /* of the latest delivery that failed */
+    struct error failure; /* of the latest transfer that failed */
 
     struct transfer transfers[UPLOADERS];
-    struct cache_entry cache_entries[];
+    struct cache_entry entries[];
 };
 
-/* ---- Deliveries, chosen with the lock held ---- */
+/* ---- Transfers, which start with the lock held ---- */
 
 static struct cache_entry *find_evictable(struct chunk_cache *cache)
 {
     struct cache_entry *oldest = NULL;
-    for (struct cache_entry *entry = cache->cache_entries;
-         entry < cache->cache_entries + cache->entry_count; entry++) {
+    for (struct cache_entry *entry = cache->entries; entry < cache->entries + cache->entry_count;
+         entry++) {
         if (entry->users > 0)
             continue;
         if (entry->chunk == NO_CHUNK)
@@ -55,8 +53,8 @@ static struct cache_entry *find_evictable(struct chunk_cache *cache)
     return oldest;
 }
 
-/* Of the chunks that it waits for, the one that most others want too; or NO_CHUNK. */
-static uint32_t choice_of(const struct chunk_cache *cache, const struct chunk_request *request)
+/* Of the chunks that a request waits for, the one that most others want too; or NO_CHUNK. */
+static uint32_t most_wanted(const struct chunk_cache *cache, const struct chunk_request *request)
 {
     uint32_t best = NO_CHUNK;
     for (uint32_t chunk = 0; chunk < cache->chunks; chunk++) {
@@ -67,15 +65,15 @@ static uint32_t choice_of(const struct chunk_cache *cache, const struct chunk_re
     return best;
 }
 
-/* Visitors choose in turn, so one with a rare wish is not left waiting. */
-static void order(struct chunk_cache *cache, struct transfer *transfer)
+/* Requests choose in turn, so one that wants a rare chunk is not left waiting. */
+static void start_transfer(struct chunk_cache *cache, struct transfer *transfer)
 {
     struct cache_entry *entry = transfer->entry == NULL ? find_evictable(cache) : NULL;
     if (entry == NULL)
         return;
     LIST_EACH (link, &cache->requests) {
         const struct chunk_request *request = CONTAINER_OF(link, struct chunk_request, link);
-        uint32_t chunk = request->failed ? NO_CHUNK : choice_of(cache, request);
+        uint32_t chunk = request->failed ? NO_CHUNK : most_wanted(cache, request);
         if (chunk == NO_CHUNK)
             continue;
         list_remove(link);
@@ -92,10 +90,10 @@ static void order(struct chunk_cache *cache, struct transfer *transfer)
     }
 }
 
-static void order_next(struct chunk_cache *cache)
+static void start_transfers(struct chunk_cache *cache)
 {
     for (unsigned i = 0; i < UPLOADERS; i++)
-        order(cache, &cache->transfers[i]);
+        start_transfer(cache, &cache->transfers[i]);
 }
 
 static void run_transfer(struct job *job)
@@ -107,7 +105,7 @@ static void run_transfer(struct job *job)
     struct chunk chunk;
     struct error error;
     bool ok = chunk_cut(&chunk, cache->tree, cache->chunk_leaves, nth)
-                  ? uploader_copy(transfer->uploader, &chunk, entry->resident, &error)
+                  ? uploader_copy(transfer->uploader, &chunk, entry->tree, &error)
                   : error_no_memory(&error);
     chunk_clear(&chunk);
 
@@ -123,19 +121,19 @@ static void run_transfer(struct job *job)
     }
     transfer->entry = NULL;
     cache->transferred++;
-    order_next(cache);
+    start_transfers(cache);
     pthread_cond_broadcast(&cache->changed);
     pthread_mutex_unlock(&cache->lock);
 }
 
-/* ---- Visits ---- */
+/* ---- Requests ---- */
 
 /* With the lock held. */
 static struct cache_entry *find_wanted(struct chunk_cache *cache,
                                        const struct chunk_request *request)
 {
-    for (struct cache_entry *entry = cache->cache_entries;
-         entry < cache->cache_entries + cache->entry_count; entry++) {
+    for (struct cache_entry *entry = cache->entries; entry < cache->entries + cache->entry_count;
+         entry++) {
         if (entry->chunk != NO_CHUNK && request->wanted[entry->chunk])
             return entry;
     }
@@ -151,7 +149,7 @@ static bool is_transferring(const struct chunk_cache *cache)
     return any;
 }
 
-/* With the lock held, but not meanwhile. */
+/* With the lock held, which is released during the wait. */
 static bool await_change(struct chunk_cache *cache, struct chunk_request *request)
 {
     uint64_t transferred = cache->transferred;
@@ -160,11 +158,11 @@ static bool await_change(struct chunk_cache *cache, struct chunk_request *reques
     return may_be_stuck || request->keep_waiting == NULL || request->keep_waiting(request);
 }
 
-/* Likewise. */
+/* With the lock held, which is released during the search. */
 static bool use_next(struct chunk_cache *cache, struct chunk_request *request)
 {
     struct cache_entry *entry = NULL;
-    order_next(cache);
+    start_transfers(cache);
     while (!request->failed && (entry = find_wanted(cache, request)) == NULL) {
         if (!await_change(cache, request))
             return false;
@@ -177,7 +175,7 @@ static bool use_next(struct chunk_cache *cache, struct chunk_request *request)
     cache->demand[entry->chunk]--;
     entry->users++;
     pthread_mutex_unlock(&cache->lock);
-    bool ok = request->visit == NULL || request->visit(request, entry->chunk, entry->resident);
+    bool ok = request->use == NULL || request->use(request, entry->chunk, entry->tree);
     pthread_mutex_lock(&cache->lock);
     entry->users--;
     entry->last_use = ++cache->uses;
@@ -203,7 +201,7 @@ bool chunk_cache_use(struct chunk_cache *cache, struct chunk_request *request)
         cache->demand[chunk] -= request->wanted[chunk];
         request->wanted[chunk] = false;
     }
-    order_next(cache);
+    start_transfers(cache);
     pthread_mutex_unlock(&cache->lock);
     return left == 0;
 }
@@ -217,12 +215,7 @@ bool chunk_cache_preload(struct chunk_cache *cache, uint32_t first, uint32_t end
     return chunk_cache_use(cache, &request);
 }
 
-/* ---- The depot ---- */
-
-struct device_tree *chunk_cache_top_tree(const struct chunk_cache *cache)
-{
-    return cache->map;
-}
+/* ---- The cache ---- */
 
 uint32_t chunk_cache_chunks(const struct chunk_cache *cache)
 {
@@ -234,50 +227,36 @@ uint32_t chunk_cache_full_chunks(const struct chunk_cache *cache)
     return cache->tree->shape.points / LEAF / cache->chunk_leaves;
 }
 
-static bool make_map(struct chunk_cache *cache, struct device *device,
-                     const struct strategy *strategy, struct error *error)
-{
-    const struct strategy unflushed = {.backend = strategy->backend, .flushing = TRISTATE_NEVER};
-    cache->map_tree = chunk_top_tree(cache->tree, cache->chunk_leaves);
-    if (cache->map_tree == NULL)
-        return error_no_memory(error);
-    cache->map = resident_create(device, cache->map_tree, &unflushed, error);
-    return cache->map != NULL &&
-           toolkit_add_summons(&cache->map->toolkit, device, &cache->map->shape, strategy, error);
-}
-
-struct chunk_cache *chunk_cache_create(struct device *device,
-                                       struct uploader *const uploaders[UPLOADERS],
-                                       const struct strategy *strategy, const struct tree *tree,
-                                       uint32_t chunk_leaves, uint32_t cache_entries,
+struct chunk_cache *chunk_cache_create(struct device *device, const struct tree *tree,
+                                       struct chunking chunking, const struct kernel *pack,
                                        struct error *error)
 {
     struct chunk_cache *cache =
-        calloc(1, sizeof *cache + cache_entries * sizeof(struct cache_entry));
+        calloc(1, sizeof *cache + chunking.cache_entries * sizeof(struct cache_entry));
     if (cache == NULL) {
         error_no_memory(error);
         return NULL;
     }
     *cache = (struct chunk_cache){
         .tree = tree,
-        .chunk_leaves = chunk_leaves,
-        .chunks = chunk_count(&tree->shape, chunk_leaves),
-        .entry_count = cache_entries,
+        .chunk_leaves = chunking.leaves,
+        .chunks = chunk_count(&tree->shape, chunking.leaves),
+        .entry_count = chunking.cache_entries,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
     list_init(&cache->requests);
     for (unsigned i = 0; i < UPLOADERS; i++)
-        cache->transfers[i] =
-            (struct transfer){.job.run = run_transfer, .cache = cache, .uploader = uploaders[i]};
+        cache->transfers[i] = (struct transfer){
+            .job.run = run_transfer, .cache = cache, .uploader = chunking.uploaders[i]};
 
-    const struct tree_shape shape = chunk_shape(&tree->shape, chunk_leaves, 0);
-    bool ok = make_map(cache, device, strategy, error);
-    for (struct cache_entry *entry = cache->cache_entries;
-         ok && entry < cache->cache_entries + cache_entries; entry++) {
+    const struct tree_shape shape = chunk_shape(&tree->shape, chunking.leaves, 0);
+    bool ok = true;
+    for (struct cache_entry *entry = cache->entries;
+         ok && entry < cache->entries + cache->entry_count; entry++) {
         entry->chunk = NO_CHUNK;
-        entry->resident = resident_reserve(device, tree, &shape, strategy, error);
-        ok = entry->resident != NULL;
+        entry->tree = device_tree_allocate(device, tree, &shape, pack, error);
+        ok = entry->tree != NULL;
     }
     if (ok)
         return cache;
@@ -289,15 +268,13 @@ void chunk_cache_destroy(struct chunk_cache *cache)
 {
     if (cache == NULL)
         return;
-    /* A visitor that failed may have left one under way. */
+    /* A request that failed may have left a transfer under way. */
     pthread_mutex_lock(&cache->lock);
     while (is_transferring(cache))
         pthread_cond_wait(&cache->changed, &cache->lock);
     pthread_mutex_unlock(&cache->lock);
 
     for (uint32_t i = 0; i < cache->entry_count; i++)
-        resident_destroy(cache->cache_entries[i].resident);
-    resident_destroy(cache->map);
-    tree_destroy(cache->map_tree);
+        device_tree_destroy(cache->entries[i].tree);
     free(cache);
 }

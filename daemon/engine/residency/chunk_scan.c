@@ -1,192 +1,155 @@
 #include "daemon/engine/residency/chunk_scan.h"
 
 #include <string.h>
-#include <sys/param.h>
 
-#include "base/clock.h"
-#include "daemon/engine/ops/query_sort.h"
+#include "daemon/engine/residency/chunk_cache.h"
 
-/* A survey reads a node's boxes one by one, which takes this many times as long as a walk's read.
+/* mark_chunks reads a node's boxes one by one, which takes this many times as long as a walk's
+ * read.
  */
-#define SURVEY_WEIGHT 4
+#define MARKING_WEIGHT 4
+
+struct chunk_scan {
+    const struct device_share *shares;
+    struct slot *origin; /* that has the batch */
+    struct slot *locked; /* the current device's, once this has its lock */
+    struct slot view;    /* of both */
+};
 
 struct pass {
     struct chunk_request request;
     struct exec *exec;
-    cl_uint call;
-    bool (*step)(struct exec *visit);
+    bool has_rule; /* or else all queries go to each chunk */
+    enum chunk_rule rule;
+    bool (*step)(struct exec *exec);
 };
 
 /* ---- From device to device ---- */
 
-/* The size of what the batch has gathered in an array, and must take along. */
-static size_t baggage(const struct exec *exec, enum slot_buffer array)
+/* Copies what the batch has gathered so far, by slot_fetch() or slot_send(). */
+static bool copy_state(const struct exec *exec,
+                       bool (*copy)(struct slot *, enum slot_buffer, size_t, struct error *))
 {
-    const struct op *op = exec->slot->batch.op;
-    size_t queries = exec->slot->batch.used.queries;
-    size_t selecting = op == &knn_select_op ? queries : 0;
-    switch (array) {
-    case BUF_OUTPUT:
-        return slot_output_size(exec->slot, exec->resident->shape.type);
-    case BUF_NEAREST_CHUNKS:
-        return (op == &knn_op ? queries : selecting) * sizeof(cl_uint);
-    case BUF_FILLED:
-        return (op == &range_list_op ? queries : selecting) * sizeof(cl_uint);
-    case BUF_KEY_RANGES:
-        return selecting * sizeof(struct key_range);
-    case BUF_SELECTIONS:
-        return selecting * sizeof(struct select_state);
-    case BUF_RADIX_COUNTS:
-        return selecting * RADIX_BINS * sizeof(cl_uint);
-    default:
-        return 0;
+    struct slot *slot = exec->slot;
+    bool ok =
+        copy(slot, BUF_OUTPUT, slot_output_size(slot, exec->resident->shape.type), exec->error);
+    for (enum slot_buffer buffer = 0; ok && buffer < BUFFERS; buffer++) {
+        if ((slot->batch.op->carried & BUFFER_BIT(buffer)) != 0)
+            ok = copy(slot, buffer, slot_used_size(slot, buffer), exec->error);
     }
+    return ok;
 }
 
-/* With slot_fetch() or slot_send(). */
-static bool carry_baggage(const struct exec *exec,
-                          bool (*copy)(struct slot *, enum slot_buffer, size_t, struct error *))
-{
-    for (enum slot_buffer array = 0; array < JOURNEY_ARRAYS; array++) {
-        size_t size = baggage(exec, array);
-        if (size > 0 && !copy(exec->slot, array, size, exec->error))
-            return false;
-    }
-    return true;
-}
-
-/* A journey holds one slot at a time, so two that cross cannot wait for each other. */
-static bool take_slot(const struct exec *exec, struct slot *slot)
+/* A scan holds one slot at a time, so two that cross cannot wait for each other. */
+static bool lock_slot(const struct exec *exec, struct slot *slot)
 {
     do {
         /* By the calendar, as ThreadSanitizer does not know pthread_mutex_clocklock(). */
         const struct timespec end = clock_time_in(CLOCK_REALTIME, LONGEST_SILENCE);
-        exec->journey->taken = pthread_mutex_timedlock(&slot->lock, &end) == 0 ? slot : NULL;
-    } while (exec->journey->taken == NULL && exec_heartbeat(exec));
-    return exec->journey->taken != NULL;
+        exec->scan->locked = pthread_mutex_timedlock(&slot->lock, &end) == 0 ? slot : NULL;
+    } while (exec->scan->locked == NULL && exec_heartbeat(exec));
+    return exec->scan->locked != NULL;
 }
 
-static bool arrive(struct exec *exec)
+static bool begin_on_current_device(struct exec *exec)
 {
-    struct chunk_scan *journey = exec->journey;
-    const struct device_share *stop = &journey->shares[exec->run->current];
-    if (!take_slot(exec, stop->slot))
+    struct chunk_scan *scan = exec->scan;
+    const struct device_share *share = &scan->shares[exec->run->current];
+    if (!lock_slot(exec, share->slot))
         return false;
-    journey->stand_in = slot_borrow(journey->origin, stop->slot);
-    exec->resident = chunk_cache_top_tree(stop->cache);
-    exec->strategy = stop->strategy;
-    return slot_upload(exec->slot, exec->error) && route_batch(exec);
+    scan->view = slot_view(scan->origin, share->slot);
+    return exec_begin(exec, share->resident);
 }
 
-static bool move(struct exec *exec, unsigned to)
+static bool move_to_device(struct exec *exec, unsigned device)
 {
-    if (to == exec->run->current)
+    if (device == exec->run->current)
         return true;
-    if (!carry_baggage(exec, slot_fetch) || !slot_wait(exec->slot, exec->error))
+    if (!copy_state(exec, slot_fetch) || !slot_wait(exec->slot, exec->error))
         return false;
-    pthread_mutex_unlock(&exec->journey->taken->lock);
-    exec->run->current = to;
-    return arrive(exec) && carry_baggage(exec, slot_send);
+    pthread_mutex_unlock(&exec->scan->locked->lock);
+    exec->run->current = device;
+    return begin_on_current_device(exec) && copy_state(exec, slot_send);
 }
 
-bool chunk_scan_begin(struct chunk_scan *journey, struct exec *exec, struct batch_run *run,
+bool chunk_scan_batch(const struct device_share shares[MAX_DEVICES], struct batch_run *run,
                       struct error *error)
 {
-    journey->origin = journey->shares[run->current].slot;
-    *exec =
-        (struct exec){.slot = &journey->stand_in, .run = run, .error = error, .journey = journey};
-    return arrive(exec);
-}
-
-void chunk_scan_end(struct chunk_scan *journey, bool ok)
-{
-    if (journey->taken == NULL)
-        return;
+    struct chunk_scan scan = {shares, .origin = shares[run->current].slot};
+    struct exec exec = {&scan.view, run, error, &scan, .downloads = true};
+    bool ok = begin_on_current_device(&exec) && exec_op(&exec);
+    if (scan.locked == NULL)
+        return ok;
     if (!ok)
-        clFinish(journey->stand_in.queue);
-    journey->origin->batch.ids = journey->stand_in.batch.ids;
-    pthread_mutex_unlock(&journey->taken->lock);
+        clFinish(scan.view.queue);
+    scan.origin->batch.ids = scan.view.batch.ids;
+    pthread_mutex_unlock(&scan.locked->lock);
+    return ok;
 }
 
 /* ---- From chunk to chunk ---- */
 
-/* For a kernel whose own arguments follow CALL_ARGUMENTS. */
-static bool launch(const struct pass *pass, const struct tool *tool, size_t elements,
-                   const struct argument *own)
+static struct route_args route_args(const struct pass *pass)
 {
-    const cl_mem *arrays = pass->exec->slot->device;
-    struct argument all[MAX_ARGUMENTS] = {
-        ARGUMENT(pass->call), ARGUMENT(arrays[BUF_NEAREST_CHUNKS]),
-        ARGUMENT(arrays[BUF_KEY_RANGES]), ARGUMENT(arrays[BUF_SELECTIONS])};
-    arguments_append(all, own);
-    return exec_launch_search(pass->exec, tool, elements, all);
+    return (struct route_args){
+        .rule = pass->rule,
+        .nearest_chunks = exec_buffer(pass->exec, BUF_NEAREST_CHUNKS),
+        .key_ranges = exec_buffer(pass->exec, BUF_KEY_RANGES),
+        .selections = exec_buffer(pass->exec, BUF_SELECTIONS),
+    };
 }
 
-/* Leaves its marks in the host's WANTED. */
-static bool survey(const struct pass *pass, const struct chunk_cache *cache)
+/* Leaves the marks on the host. */
+static bool mark_chunks(const struct pass *pass)
 {
     const struct exec *exec = pass->exec;
-    cl_uint chunks = chunk_cache_chunks(cache), full_chunks = chunk_cache_full_chunks(cache);
+    cl_uint chunks = chunk_cache_chunks(exec->resident->cache);
     size_t size = chunks * sizeof(cl_uint);
-    double each = SURVEY_WEIGHT * exec_read_size(exec) * chunks / TILE;
-    bool ok = slot_fill(exec->slot, BUF_CHUNK_MARKS, 0, size, exec->error);
+    double each = MARKING_WEIGHT * exec_read_size(exec) * chunks / TILE;
+    bool ok = exec_clear(exec, BUF_CHUNK_MARKS, size);
     for (cl_uint first = 0, count = 0; ok && first < exec->queries; first += count)
-        ok =
-            exec_reserve_part(exec, exec->queries - first, each, &count) &&
-            launch(pass, &exec->resident->toolkit.survey, count,
-                   ARGUMENTS(ARGUMENT(first), ARGUMENT(count), ARGUMENT(chunks),
-                             ARGUMENT(full_chunks), ARGUMENT(exec->slot->device[BUF_CHUNK_MARKS])));
+        ok = exec_reserve_part(exec, exec->queries - first, each, &count) &&
+             exec_launch_search(exec, count,
+                                CALL(mark_chunks, route_args(pass), .first = first, .count = count,
+                                     .chunks = chunks,
+                                     .full_chunks = chunk_cache_full_chunks(exec->resident->cache),
+                                     .wanted = exec_buffer(exec, BUF_CHUNK_MARKS)));
     return ok && slot_fetch(exec->slot, BUF_CHUNK_MARKS, size, exec->error) &&
            slot_wait(exec->slot, exec->error);
 }
 
-/* Sets how many queries are now in SUMMONED. */
-static bool summon(const struct pass *pass, cl_uint chunk, uint32_t *summoned)
+/* Narrows a step down to the queries that need its chunk. */
+static bool gather_queries(const struct pass *pass, cl_uint chunk, struct exec *step)
 {
     const struct exec *exec = pass->exec;
-    struct slot *slot = exec->slot;
-    bool ok = slot_fill(slot, BUF_COUNTERS, 0, sizeof(struct round_counters), exec->error) &&
-              launch(pass, &exec->resident->toolkit.summon, exec->queries,
-                     ARGUMENTS(ARGUMENT(chunk), ARGUMENT(exec->order),
-                               ARGUMENT(slot->device[BUF_COUNTERS]),
-                               ARGUMENT(slot->device[BUF_GATHERED]))) &&
-              slot_read_counters(slot, exec->error);
-    *summoned = ok ? slot_counters(slot)->unfinished : 0;
+    step->order = exec_buffer(exec, BUF_GATHERED);
+    bool ok = exec_clear(exec, BUF_COUNTERS, sizeof(struct round_counters)) &&
+              exec_launch_search(
+                  exec, exec->queries,
+                  CALL(gather_queries, route_args(pass), .chunk = chunk, .order = exec->order,
+                       .counters = exec_buffer(exec, BUF_COUNTERS), .gathered = step->order)) &&
+              exec_read_counters(exec) != NULL;
+    step->queries = ok ? slot_counters(exec->slot)->unfinished : 0;
     return ok;
 }
 
-static bool take_step(const struct pass *pass, const struct device_tree *chunk, uint32_t summoned)
-{
-    struct exec visit = *pass->exec;
-    visit.resident = chunk;
-    visit.journey = NULL;
-    visit.queries = summoned;
-    visit.order = visit.slot->device[BUF_GATHERED];
-    visit.visit_clock = &(uint64_t){clock_now()};
-    visit.run->chunk_steps++;
-    return pass->step(&visit) && exec_yield(&visit);
-}
-
-static bool visit(struct chunk_request *request, uint32_t chunk, const struct device_tree *resident)
+static bool use_chunk(struct chunk_request *request, uint32_t chunk, const struct device_tree *tree)
 {
     const struct pass *pass = CONTAINER_OF(request, struct pass, request);
-    uint32_t summoned;
-    bool ok =
-        summon(pass, chunk, &summoned) && (summoned == 0 || take_step(pass, resident, summoned));
+    struct exec step = *pass->exec;
+    step.tree = tree;
+    step.scan = NULL;
+    step.downloads = false;
+    bool ok = !pass->has_rule || gather_queries(pass, chunk, &step);
+    if (ok && step.queries > 0) {
+        uint64_t started = clock_now();
+        step.step_clock = &started;
+        step.run->chunk_steps++;
+        ok = pass->step(&step) && exec_yield(&step);
+    }
     if (!ok)
-        clFinish(pass->exec->slot->queue); /* the steps that did start still use the berth */
+        clFinish(step.slot->queue); /* the kernels that did start still use the cache's entry */
     return ok;
-}
-
-static bool visit_with_all(struct chunk_request *request, uint32_t chunk,
-                           const struct device_tree *resident)
-{
-    (void)chunk;
-    const struct pass *pass = CONTAINER_OF(request, struct pass, request);
-    if (take_step(pass, resident, pass->exec->queries))
-        return true;
-    clFinish(pass->exec->slot->queue);
-    return false;
 }
 
 static bool keep_waiting(struct chunk_request *request)
@@ -194,53 +157,46 @@ static bool keep_waiting(struct chunk_request *request)
     return exec_heartbeat(CONTAINER_OF(request, struct pass, request)->exec);
 }
 
-/* Returns whether any of the stop's chunks is wanted. */
-static bool choose_chunks(struct pass *pass, const struct device_share *stop)
+/* Returns whether any of the share's chunks is wanted. */
+static bool request_chunks(struct pass *pass, const struct device_share *share)
 {
     const cl_uint *marks = pass->exec->slot->host[BUF_CHUNK_MARKS];
     bool any = false;
-    for (uint32_t chunk = stop->first_chunk; chunk < stop->end_chunk; chunk++)
+    for (uint32_t chunk = share->first_chunk; chunk < share->end_chunk; chunk++)
         any |= pass->request.wanted[chunk] = marks[chunk] != 0;
     return any;
 }
 
-/* Visits the chunks that the host's WANTED marks, starting at the stop that it has reached. */
-static bool make_rounds(struct pass *pass)
+/* Takes the step on each marked chunk, starting with the current device's. */
+static bool step_through_chunks(struct pass *pass)
 {
-    struct chunk_scan *journey = pass->exec->journey;
+    struct exec *exec = pass->exec;
+    pass->request.use = use_chunk;
+    pass->request.keep_waiting = keep_waiting;
+    pass->request.error = exec->error;
     bool ok = true;
-    for (unsigned i = 0, start = pass->exec->run->current; ok && i < MAX_DEVICES; i++) {
-        unsigned next = (start + i) % MAX_DEVICES;
-        if (choose_chunks(pass, &journey->shares[next]))
-            ok = move(pass->exec, next) &&
-                 chunk_cache_use(journey->shares[next].cache, &pass->request);
+    for (unsigned i = 0, start = exec->run->current; ok && i < MAX_DEVICES; i++) {
+        unsigned device = (start + i) % MAX_DEVICES;
+        if (request_chunks(pass, &exec->scan->shares[device]))
+            ok = move_to_device(exec, device) &&
+                 chunk_cache_use(exec->resident->cache, &pass->request);
     }
     return ok;
 }
 
-bool chunk_scan_pass(struct exec *exec, enum chunk_rule call, bool (*step)(struct exec *visit))
+bool chunk_scan_pass(struct exec *exec, enum chunk_rule rule, bool (*step)(struct exec *exec))
 {
-    struct chunk_scan *journey = exec->journey;
-    if (journey == NULL)
+    if (exec->scan == NULL)
         return step(exec);
-    struct pass pass = {
-        .request = {.visit = visit, .keep_waiting = keep_waiting, .error = exec->error},
-        .exec = exec,
-        .call = call,
-        .step = step,
-    };
-    return survey(&pass, journey->shares[exec->run->current].cache) && make_rounds(&pass);
+    struct pass pass = {.exec = exec, .has_rule = true, .rule = rule, .step = step};
+    return mark_chunks(&pass) && step_through_chunks(&pass);
 }
 
-bool chunk_scan_all(struct exec *exec, bool (*step)(struct exec *visit))
+bool chunk_scan_all(struct exec *exec, bool (*step)(struct exec *exec))
 {
-    if (exec->journey == NULL)
+    if (exec->scan == NULL)
         return step(exec);
-    struct pass pass = {
-        .request = {.visit = visit_with_all, .keep_waiting = keep_waiting, .error = exec->error},
-        .exec = exec,
-        .step = step,
-    };
+    struct pass pass = {.exec = exec, .step = step};
     memset(exec->slot->host[BUF_CHUNK_MARKS], 1, MAX_CHUNKS * sizeof(cl_uint));
-    return make_rounds(&pass);
+    return step_through_chunks(&pass);
 }

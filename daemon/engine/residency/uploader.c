@@ -37,7 +37,7 @@ struct uploader {
     unsigned worker_count;
     struct copy_worker workers[MOST_WORKERS];
 
-    /* The load in hand. */
+    /* The chunk in hand. */
     const struct chunk *chunk;
     const struct device_tree *entry;
     atomic_size_t next_block;
@@ -46,9 +46,9 @@ struct uploader {
     unsigned working;
 };
 
-/* ---- A hand ---- */
+/* ---- A worker ---- */
 
-/* The nth trayful of a chunk, or an empty one after the last. */
+/* The chunk's nth block of STAGING_SIZE, or an empty one after the last. */
 static struct byte_range block_of(const struct chunk *chunk, size_t nth)
 {
     for (unsigned i = 0; i < chunk->byte_range_count; i++) {
@@ -63,7 +63,8 @@ static struct byte_range block_of(const struct chunk *chunk, size_t nth)
     return (struct byte_range){0};
 }
 
-/* Only the device reads a tray. Writing past the cache is half as fast again as memcpy(). */
+/* Only the device reads a staging buffer. Writing past the cache is half as fast again as
+ * memcpy(). */
 static void fill_staging(char *staging, const char *bytes, size_t size)
 {
     size_t done = 0;
@@ -120,7 +121,7 @@ static void work(struct job *job)
     pthread_mutex_unlock(&uploader->lock);
 }
 
-/* ---- The foreman ---- */
+/* ---- A chunk ---- */
 
 static void run_workers(struct uploader *uploader, unsigned workers)
 {
@@ -146,7 +147,7 @@ bool uploader_copy(struct uploader *uploader, const struct chunk *chunk, struct 
     bool ok = true;
     for (unsigned i = 0; i < workers; i++)
         ok = ok && opencl_ok(uploader->workers[i].status, COPYING, error);
-    ok = ok && resident_settle(entry, &chunk->shape, uploader->queue, error);
+    ok = ok && device_tree_finish(entry, &chunk->shape, uploader->queue, error);
     cl_int status = clFinish(uploader->queue);
     for (unsigned i = 0; i < 2 * workers; i++) {
         cl_int read_status = await_staging(&uploader->workers[i / 2].staging[i % 2]);
@@ -160,7 +161,7 @@ void uploader_submit(struct uploader *uploader, struct job *job)
     pool_submit(uploader->jobs, job);
 }
 
-/* ---- The porter ---- */
+/* ---- The uploader ---- */
 
 static cl_int make_staging(struct uploader *uploader)
 {

@@ -1,28 +1,25 @@
 #include "daemon/engine/selftest/fixture.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/random.h"
 #include "base/resources.h"
-#include "daemon/index/scan.h"
 
 #define USUAL_PAIRS 65536
 #define RUBBISH 0xdeadbeef
 
-bool fixture_init(struct fixture *fixture, struct device *device, const struct test_case *test,
-                  struct error *error)
+/* ---- The index ---- */
+
+static uint32_t share_count(const struct test_case *test)
 {
-    *fixture = (struct fixture){.test = test, .device = device, .random = test->seed};
-    fixture->strategy = (struct strategy){
-        .backend = test->backend,
-        .flushing =
-            test->toured || test->charted || test->unflushed ? TRISTATE_NEVER : TRISTATE_ALWAYS,
-        .halves = test->quantised ? TRISTATE_ALWAYS : TRISTATE_NEVER,
-        .least_budget = test->budget,
-        .slice = test->slice,
-        .traced = true,
-    };
+    return test->chunk_leaves > 0 ? test->shares : 1;
+}
+
+static bool build_tree(struct fixture *fixture, struct error *error)
+{
+    const struct test_case *test = fixture->test;
     /* Most samples span a period or more of the first two. */
     for (size_t j = 0; j < test->dimensions; j++)
         fixture->periods[j] = (const double[]){1.7, 2, INFINITY}[j % 3];
@@ -30,41 +27,70 @@ bool fixture_init(struct fixture *fixture, struct device *device, const struct t
                     test->periodic ? fixture->periods : NULL, error) ||
         !sample_append(&fixture->points, test->sample, test->rows, true, &fixture->random, error))
         return false;
+    fixture->random_after_points = fixture->random;
     fixture->queries.space = fixture->points.space;
     fixture->converter = key_converter_for(&fixture->points.space);
-    fixture->tree = tree_build(&fixture->points, test->rotated, cores_available(), NULL, error);
-    if (fixture->tree != NULL && test->chunk_leaves > 0)
-        fixture->circuit = circuit_create(device, test, fixture->tree, &fixture->strategy, error);
-    else if (fixture->tree != NULL)
-        fixture->resident = resident_create(device, fixture->tree, &fixture->strategy, error);
-    return fixture->resident != NULL || fixture->circuit != NULL;
+    fixture->data.kind = &kdtree_kind;
+    fixture->data.tree =
+        tree_build(&fixture->points, test->rotated, cores_available(), NULL, error);
+    return fixture->data.tree != NULL;
 }
 
-void fixture_clear(struct fixture *fixture)
+bool fixture_load_points(struct fixture *fixture, const struct op *op, struct error *error)
 {
-    slot_destroy(fixture->slot);
-    circuit_destroy(fixture->circuit);
-    resident_destroy(fixture->resident);
-    tree_destroy(fixture->tree);
-    points_clear(&fixture->queries);
-    points_clear(&fixture->points);
+    bool ok = fixture->data.kind != NULL || build_tree(fixture, error);
+    fixture->random = fixture->random_after_points;
+    return ok && fixture_upload(fixture, op, error);
 }
 
-bool fixture_make_room(struct fixture *fixture, struct batch_size size, struct error *error)
+bool fixture_upload(struct fixture *fixture, const struct op *op, struct error *error)
 {
+    const struct test_case *test = fixture->test;
+    for (unsigned i = 0; test->chunk_leaves > 0 && i < UPLOADERS; i++) {
+        if (fixture->uploaders[i] == NULL &&
+            (fixture->uploaders[i] = uploader_create(fixture->device, &fixture->streamed, error)) ==
+                NULL)
+            return false;
+    }
+    const struct target target = {fixture->device, &fixture->strategy, NULL};
+    const struct chunking chunking = {test->chunk_leaves, test->cache_entries, fixture->uploaders};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < share_count(test); i++) {
+        struct resident **resident = &fixture->residents[i];
+        ok = *resident != NULL
+                 ? resident_compile(*resident, op, error)
+                 : (*resident = resident_create(target, &fixture->data, chunking, op, error)) !=
+                       NULL;
+    }
+    return ok;
+}
+
+/* ---- Queries ---- */
+
+bool fixture_make_batch(struct fixture *fixture, const struct op *op, struct batch_size size,
+                        struct error *error)
+{
+    const struct test_case *test = fixture->test;
     if (size.query_bytes == 0)
         size.query_bytes = size.queries * points_row_size(&fixture->points);
-    size.queries *= 2; /* for stage_poison() */
+    size.queries *= 2; /* for poison() */
     const struct slot_plan plan = {
         .capacity = size,
-        .leaves = fixture->tree->shape.leaves,
-        .pairs = fixture->test->pairs > 0 ? fixture->test->pairs : USUAL_PAIRS,
+        .leaves = test->rows / LEAF + 1,
+        .pairs = test->pairs > 0 ? test->pairs : USUAL_PAIRS,
         .traced = true,
-        .chunked = fixture->circuit != NULL,
+        .chunked = test->chunk_leaves > 0,
+        .only_op = op,
     };
-    fixture->slot = slot_create(fixture->device, &plan, error);
-    return fixture->slot != NULL &&
-           (fixture->circuit == NULL || circuit_make_room(fixture->circuit, &plan, error));
+    for (uint32_t i = 0; i < share_count(test); i++) {
+        slot_destroy(fixture->slots[i]);
+        fixture->slots[i] = slot_create(fixture->device, &plan, error);
+        if (fixture->slots[i] == NULL)
+            return false;
+    }
+    fixture->batch = &fixture->slots[0]->batch;
+    batch_clear(fixture->batch, op);
+    return true;
 }
 
 bool fixture_draw_queries(struct fixture *fixture, struct error *error)
@@ -92,7 +118,7 @@ uint32_t fixture_take_own_rows(struct fixture *fixture)
     if (rows < count)
         return NO_ID;
     uint32_t first = (uint32_t)random_below(&fixture->random, rows - count + 1);
-    tree_read_rows(fixture->tree, first, count, fixture->queries.values);
+    tree_read_rows(fixture->data.tree, first, count, fixture->queries.values);
     return first;
 }
 
@@ -111,35 +137,92 @@ bool fixture_find_boundary(const struct fixture *fixture, const void *coordinate
     return true;
 }
 
-bool fixture_equip(struct fixture *fixture, const struct op *op, struct error *error)
-{
-    return fixture->circuit != NULL ? circuit_equip(fixture->circuit, op, error)
-                                    : kit_get(&fixture->resident->kits[op->id], op, fixture->device,
-                                              &fixture->tree->shape, &fixture->strategy, error);
-}
+/* ---- Searching ---- */
 
-bool fixture_poison(struct slot *slot, struct error *error)
+/* Spoils the last results, and what lies beyond the batch's queries. A kernel that overruns those
+ * then fails every time, and not by the luck of what memory holds. A launch may have a work-group
+ * for each query, so the slot has room for twice as many. */
+static bool poison(struct slot *slot, struct error *error)
 {
     size_t queries = slot->batch.capacity.queries;
     return slot_poison(slot, error) &&
-           slot_fill(slot, BUF_KEY_RANGES, RUBBISH, queries * sizeof(struct key_range), error) &&
-           slot_fill(slot, BUF_FILLED, RUBBISH / 2, queries * sizeof(cl_uint), error);
+           (!op_has(slot->batch.op, IN_KEY_RANGES) ||
+            (slot_fill(slot, BUF_KEY_RANGES, RUBBISH, queries * sizeof(struct key_range), error) &&
+             slot_fill(slot, BUF_FILLED, RUBBISH / 2, queries * sizeof(cl_uint), error)));
+}
+
+static bool search_chunks(struct fixture *fixture, struct batch_run *run, struct error *error)
+{
+    struct device_share shares[MAX_DEVICES] = {0};
+    uint32_t chunks = chunk_cache_chunks(fixture->residents[0]->cache),
+             count = fixture->test->shares;
+    for (uint32_t i = 0; i < count; i++)
+        shares[i] = (struct device_share){fixture->slots[i], fixture->residents[i],
+                                          chunks * i / count, chunks * (i + 1) / count};
+    return chunk_scan_batch(shares, run, error);
 }
 
 bool fixture_search(struct fixture *fixture, struct error *error)
 {
+    const struct test_case *test = fixture->test;
     struct batch_run run = {0};
-    return fixture_poison(fixture->slot, error) &&
-           (fixture->circuit != NULL ? circuit_search(fixture->circuit, fixture->slot, &run, error)
-                                     : search_batch(fixture->slot, fixture->resident,
-                                                    &fixture->strategy, &run, error)) &&
-           check_run(fixture->test, &run, error);
+    if (!poison(fixture->slots[0], error) ||
+        !(test->chunk_leaves > 0
+              ? search_chunks(fixture, &run, error)
+              : exec_batch(fixture->slots[0], fixture->residents[0], &run, error)))
+        return false;
+    if (test->slice > 0 && !test->may_fit_slice && run.slices == 0)
+        return FAIL(error, ERROR_WRONG_ANSWER, "it took only one time slice");
+    return !exceeds(run.chunk_steps, test->step_limit) ||
+           FAIL(error, ERROR_WRONG_ANSWER, "it took %u steps on chunks", run.chunk_steps);
 }
 
-bool check_run(const struct test_case *test, const struct batch_run *run, struct error *error)
+/* ---- Test cases ---- */
+
+unsigned range_ops(void)
 {
-    if (test->slice > 0 && !test->may_fit_slice && run->slices == 0)
-        return FAIL(error, ERROR_WRONG_ANSWER, "it took only one time slice");
-    return test->visit_limit == 0 || run->chunk_steps <= test->visit_limit ||
-           FAIL(error, ERROR_WRONG_ANSWER, "it made %u visits to chunks", run->chunk_steps);
+    unsigned set = 0;
+    for (enum op_id id = 0; id < OP_COUNT; id++)
+        set |= op_has(ops[id], IN_POINTS) && op_has(ops[id], IN_KEY_RANGES) ? OP_BIT(id) : 0;
+    return set;
+}
+
+static void clear(struct fixture *fixture)
+{
+    for (unsigned i = 0; i < MAX_DEVICES; i++) {
+        slot_destroy(fixture->slots[i]);
+        resident_destroy(fixture->residents[i]);
+    }
+    for (unsigned i = 0; i < UPLOADERS; i++)
+        uploader_destroy(fixture->uploaders[i]);
+    dataset_clear(&fixture->data);
+    points_clear(&fixture->queries);
+    points_clear(&fixture->points);
+}
+
+bool test_case_run(struct device *device, const struct test_case *test, struct error *error)
+{
+    const struct strategy strategy = {
+        .backend = test->backend,
+        .flushing = test->unflushed ? TRISTATE_NEVER : TRISTATE_ALWAYS,
+        .quantising = test->quantised ? TRISTATE_ALWAYS : TRISTATE_NEVER,
+        .least_budget = test->budget,
+        .slice = test->slice,
+        .traced = true,
+    };
+    struct fixture fixture = {test, device, strategy, .random = test->seed};
+    bool ok = test->ops != 0 || FAIL(error, ERROR_INVALID, "the case has no op");
+    for (enum op_id id = 0; ok && id < OP_COUNT; id++) {
+        ok = (test->ops & OP_BIT(id)) == 0 || ops[id]->test(&fixture, error);
+        if (!ok)
+            error_wrap(error, "%s %s%s%s%s, %s%s, %s, %u x %u %s, seed %" PRIu64,
+                       backend_tuning(test->backend)->name, ops[id]->name,
+                       test->rotated ? ", rotated" : "", test->quantised ? ", quantised" : "",
+                       test->chunk_leaves > 0 ? ", in chunks" : "",
+                       test->periodic ? "periodic " : "", metric_name(test->metric),
+                       sample_name(test->sample), test->rows, test->dimensions,
+                       scalar_name(test->type), test->seed);
+    }
+    clear(&fixture);
+    return ok;
 }

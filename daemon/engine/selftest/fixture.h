@@ -1,33 +1,46 @@
-/* What a trial runs on: its points on a device, a slot, and queries to draw. */
+/* The fixture that an op's test runs on: a test case's index on a device, a slot, and queries to
+ * draw. An index in chunks has all its shares on one device, but they share no memory there. */
 #ifndef DAEMON_ENGINE_SELFTEST_FIXTURE_H
 #define DAEMON_ENGINE_SELFTEST_FIXTURE_H
 
-#include "daemon/engine/search.h"
-#include "daemon/engine/selftest/chunked_fixture.h"
-#include "daemon/index/space.h"
+#include "daemon/engine/residency/chunk_cache.h"
+#include "daemon/engine/residency/chunk_scan.h"
+#include "daemon/engine/selftest/test_case.h"
+#include "daemon/index/scan.h"
 
 struct fixture {
     const struct test_case *test;
     struct device *device;
+    struct strategy strategy; /* a test may change it between searches */
     uint64_t random;
+    struct dataset data;
+
+    /* Of a tree. */
     double periods[MAX_DIMENSIONS];
     struct points points, queries;
     struct key_converter converter;
-    struct strategy strategy;
-    struct tree *tree;
-    struct device_tree *resident;
-    struct slot *slot;
-    struct circuit *circuit; /* in place of the resident, for a tree in chunks */
+    uint64_t random_after_points;
+
+    /* One of each for a whole index, and otherwise one for each share. */
+    struct resident *residents[MAX_DEVICES];
+    struct slot *slots[MAX_DEVICES];
+    struct uploader *uploaders[UPLOADERS];
+    _Atomic uint64_t streamed;
+
+    struct batch *batch; /* the first slot's */
 };
 
-/* It must be cleared, even after a failure. */
-bool fixture_init(struct fixture *fixture, struct device *device, const struct test_case *test,
-                  struct error *error);
-void fixture_clear(struct fixture *fixture);
+/* Draws the points and builds their tree, unless an earlier op has, and then calls
+ * fixture_upload(). Every op goes on to draw the same queries. */
+bool fixture_load_points(struct fixture *fixture, const struct op *op, struct error *error);
 
-/* Gives it a slot for batches of that many asks, queries and results. Unless it says how many
- * bytes those queries are, each is a point. */
-bool fixture_make_room(struct fixture *fixture, struct batch_size size, struct error *error);
+/* Puts the `data` on the device, unless it is there, and compiles the op. */
+bool fixture_upload(struct fixture *fixture, const struct op *op, struct error *error);
+
+/* Gives the fixture an empty batch of that op, with room for that many groups, queries and results.
+ * Unless the size says how many bytes those queries are, each is a point. */
+bool fixture_make_batch(struct fixture *fixture, const struct op *op, struct batch_size size,
+                        struct error *error);
 
 /* Replaces the queries by new ones. */
 bool fixture_draw_queries(struct fixture *fixture, struct error *error);
@@ -40,30 +53,19 @@ uint32_t fixture_take_own_rows(struct fixture *fixture);
 bool fixture_find_boundary(const struct fixture *fixture, const void *coordinates, uint32_t k,
                            double *radius, struct error *error);
 
-/* Compiles for an op other than the walk's. */
-bool fixture_equip(struct fixture *fixture, const struct op *op, struct error *error);
-
-/* Spoils the last results, and what lies beyond the batch's queries. A kernel that overruns those
- * then fails every time, and not by the luck of what memory holds. A launch may have a work-group
- * for each query, so the slot should have room for twice as many. */
-bool fixture_poison(struct slot *slot, struct error *error);
-
-/* Searches the slot's batch, after spoiling the last results. */
+/* Searches the batch, after spoiling the last results. It checks the time slices and the steps on
+ * chunks that the test case expects. */
 bool fixture_search(struct fixture *fixture, struct error *error);
 
-/* Whether a batch took the slices and visits that the trial expects. */
-bool check_run(const struct test_case *test, const struct batch_run *run, struct error *error);
-
-/* Of a whole tree; among chunks, it tells only of the last visit. */
+/* For a whole index; among chunks, a trace tells only of the last device. */
 static inline struct trace fixture_trace(const struct fixture *fixture, uint32_t query)
 {
-    return ((const struct trace *)fixture->slot->host[BUF_TRACES])[query];
+    return ((const struct trace *)fixture->slots[0]->host[BUF_TRACES])[query];
 }
 
-/* The kinds of trial. */
-bool walks_agree(struct fixture *fixture, struct error *error);
-bool tours_agree(struct fixture *fixture, struct error *error);
-bool charts_agree(struct fixture *fixture, struct error *error);
-bool matches_agree(struct device *device, const struct test_case *test, struct error *error);
+static inline bool exceeds(uint32_t count, uint32_t limit)
+{
+    return limit > 0 && count > limit;
+}
 
 #endif

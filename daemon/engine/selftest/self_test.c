@@ -1,5 +1,3 @@
-#include "daemon/engine/selftest/self_test.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -8,28 +6,28 @@
 
 #define SEED 7411
 
-struct score {
+struct tally {
     unsigned passed, failed, skipped;
 };
 
-static void take(struct device *device, const struct test_case *test, struct score *score)
+static void run_case(struct device *device, const struct test_case *test, struct tally *tally)
 {
     struct error error;
     if (test_case_run(device, test, &error)) {
-        score->passed++;
+        tally->passed++;
     } else {
         printf("FAILED: %s\n", error.message);
-        score->failed++;
+        tally->failed++;
     }
 }
 
 /* At each width of counter. */
-static void take_matches(struct device *device, enum backend backend, struct score *score)
+static void run_matches(struct device *device, enum backend backend, struct tally *tally)
 {
     static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
     for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
         const struct test_case test = {.backend = backend,
-                                       .matched = true,
+                                       .ops = OP_BIT(OP_MATCH),
                                        .dimensions = 8,
                                        .rows = 40009,
                                        .queries = 3,
@@ -38,24 +36,33 @@ static void take_matches(struct device *device, enum backend backend, struct sco
                                        .values = 12,
                                        .highest = highest[i],
                                        .multivalued = i == 1};
-        take(device, &test, score);
+        run_case(device, &test, tally);
     }
 }
 
 bool self_test(struct device *device, enum backend backend, struct error *error)
 {
-    static const uint32_t ks[] = {1, 10, 32, 100, MAX_KNN_K, 0}, tour_ks[] = {10, 2000, 0};
+    static const uint32_t ks[] = {1, 10, 32, 100, MAX_KNN_K, 0}, range_ks[] = {10, 2000, 0};
     static const uint32_t bins[] = {20, 40000, 0};
-    static const struct test_case shapes[] = {
-        {.dimensions = 3},
-        {.dimensions = 17, .rotated = true},
-        {.dimensions = 3, .toured = true},
-        {.dimensions = 3, .toured = true, .metric = METRIC_MANHATTAN, .periodic = true},
-        {.dimensions = 3, .charted = true},
-        {.dimensions = 3, .chunk_leaves = 4, .shares = 2, .cache_entries = 2},
+    const struct test_case shapes[] = {
+        {.dimensions = 3, .ops = OP_BIT(OP_KNN), .ks = ks},
+        {.dimensions = 17, .ops = OP_BIT(OP_KNN), .ks = ks, .rotated = true},
+        {.dimensions = 3, .ops = range_ops(), .ks = range_ks},
+        {.dimensions = 3,
+         .ops = range_ops(),
+         .ks = range_ks,
+         .metric = METRIC_MANHATTAN,
+         .periodic = true},
+        {.dimensions = 3, .ops = OP_BIT(OP_HISTOGRAM), .ks = bins},
+        {.dimensions = 3,
+         .ops = OP_BIT(OP_KNN),
+         .ks = ks,
+         .chunk_leaves = 4,
+         .shares = 2,
+         .cache_entries = 2},
     };
     const struct device_info *info = &device->info;
-    struct score score = {0};
+    struct tally tally = {0};
 
     printf("comparing the %s walk on %s with a plain scan\n", backend_tuning(backend)->name,
            info->name);
@@ -66,21 +73,20 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
             test.backend = backend;
             test.type = type;
             test.rows = 40009;
-            test.queries = test.toured ? 2 : 5;
-            test.ks = test.charted ? bins : test.toured ? tour_ks : ks;
+            test.queries = test.ks == range_ks ? 2 : 5;
             test.quantised = test.dimensions >= backend_tuning(backend)->f16_dimensions;
             for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
                 test.seed = seed++;
                 bool subnormal = test.sample == SAMPLE_UNDERFLOW || test.sample == SAMPLE_SCALES ||
                                  test.sample == SAMPLE_BRINK;
                 if (test.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
-                    score.skipped++;
+                    tally.skipped++;
                 else
-                    take(device, &test, &score);
+                    run_case(device, &test, &tally);
             }
         }
     }
-    take_matches(device, backend, &score);
-    printf("%u passed, %u failed, %u skipped\n", score.passed, score.failed, score.skipped);
-    return score.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
+    run_matches(device, backend, &tally);
+    printf("%u passed, %u failed, %u skipped\n", tally.passed, tally.failed, tally.skipped);
+    return tally.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
 }

@@ -1,12 +1,20 @@
 #include "daemon/engine/selftest/trial.h"
 
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "daemon/engine/opencl/disk_cache.h"
 #include "daemon/engine/selftest/test_case.h"
 #include "daemon/index/scan.h"
 
-#define SEED 7411
 /* A load waits for the scans, whose time grows with the dimensions. So beyond this many, a trial
  * has one sample, one query of each kind, and only just enough points for a flush. */
 #define FEW_DIMENSIONS 32
@@ -15,49 +23,14 @@
 static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN,
                                                METRIC_CHEBYSHEV};
 
-/* At each width of counter, in two blocks, with rows for both sorts. */
-static bool try_matches(struct device *device, enum backend backend, bool is_brief,
-                        struct error *error)
-{
-    static const uint32_t ks[] = {10, 600, 0}, highest[] = {17, 256, 65536};
-    struct test_case test = {
-        .backend = backend,
-        .matched = true,
-        .dimensions = 4,
-        .queries = 3,
-        .ks = ks,
-        .values = 12,
-        .slice = 16 * POSTING_BLOCK,
-    };
-    bool ok = true;
-    for (size_t i = 0; ok && i < (is_brief ? 1 : sizeof highest / sizeof *highest); i++) {
-        test.rows = i == 0 && !is_brief ? POSTING_BLOCK + 1009 : 2003;
-        test.seed = SEED + i;
-        test.highest = highest[i];
-        test.multivalued = i == 1;
-        ok = test_case_run(device, &test, error);
-    }
-    return ok;
-}
-
-static const uint32_t *ks_for(const struct op *op)
-{
-    /* One for each depth of the walk; for each sort; and for a chart that spills. */
-    static const uint32_t walks[] = {10, 100, MAX_KNN_K, 0}, tours[] = {10, MAX_KNN_K + 50, 0};
-    static const uint32_t bins[] = {20, 40000, 0};
-    return op == &knn_op ? walks : op == &histogram_op ? bins : tours;
-}
-
-static bool try_tree(struct device *device, const struct variant *variant, bool is_brief,
-                     struct error *error)
+bool trial_on_tree(struct device *device, const struct variant *variant, bool is_warm_up,
+                   const uint32_t *ks, struct error *error)
 {
     const struct tree_shape *shape = &variant->shape;
-    bool is_thorough = !is_brief && shape->dimensions <= FEW_DIMENSIONS;
+    bool is_thorough = !is_warm_up && shape->dimensions <= FEW_DIMENSIONS;
     struct test_case test = {
         .backend = variant->backend,
-        .toured = variant->op != OP_KNN && variant->op != OP_HISTOGRAM,
-        .charted = variant->op == OP_HISTOGRAM,
-        .only_tour = variant->op,
+        .ops = OP_BIT(variant->op),
         .most_columns = 3,
         .rotated = shape->rotated,
         .unflushed = variant->filter == FILTER_NONE,
@@ -73,11 +46,11 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
                     LEAF +
                 101,
         .queries = is_thorough ? MIN(FEW_DIMENSIONS / shape->dimensions, MOST_QUERIES) : 1,
-        .ks = ks_for(ops[variant->op]),
-        .seed = SEED,
+        .ks = ks,
+        .seed = TRIAL_SEED,
         .pairs = MAX_QUOTA,
         /* So short that queries stop, and resume. */
-        .slice = is_brief ? 0 : (uint32_t)(LEAF * tree_row_size(shape)),
+        .slice = is_warm_up ? 0 : (uint32_t)(LEAF * tree_row_size(shape)),
         .may_fit_slice = true,
         .chunk_leaves = shape->chunked ? 2 : 0,
         .shares = 1,
@@ -91,12 +64,10 @@ static bool try_tree(struct device *device, const struct variant *variant, bool 
     return !is_thorough || test_case_run(device, &test, error);
 }
 
-enum outcome variant_try(struct device *device, const struct variant *variant, enum variant_run run,
+enum outcome variant_try(struct device *device, const struct variant *variant, bool is_warm_up,
                          struct error *error)
 {
-    bool is_brief = run == VARIANT_WARM_UP;
-    if (variant->op == OP_MATCH ? try_matches(device, variant->backend, is_brief, error)
-                                : try_tree(device, variant, is_brief, error))
+    if (ops[variant->op]->trial(device, variant, is_warm_up, error))
         return OUTCOME_PASSED;
     if (error->code != ERROR_WRONG_ANSWER)
         return error->code == ERROR_DEVICE ? OUTCOME_UNFINISHED : OUTCOME_NONE;
@@ -108,9 +79,9 @@ struct variant_name variant_name(const struct variant *variant)
 {
     const struct tree_shape *shape = &variant->shape;
     struct variant_name name;
-    if (variant->op == OP_MATCH)
+    if (shape->dimensions == 0)
         snprintf(name.text, sizeof name.text, "%s", ops[variant->op]->name);
-    else if (variant->op == OP_HISTOGRAM)
+    else if (!op_has(ops[variant->op], IN_POINTS))
         snprintf(name.text, sizeof name.text, "%s (%s%s)", ops[variant->op]->name,
                  scalar_name(shape->type), shape->periodic ? ", periodic" : "");
     else
@@ -119,4 +90,142 @@ struct variant_name variant_name(const struct variant *variant)
                  metric_name(metric_with[shape->norm]), shape->periodic ? ", periodic" : "",
                  shape->rotated ? ", rotated" : "", shape->chunked ? ", in chunks" : "");
     return name;
+}
+
+/* An outcome is added to this, which tells it from a driver's own exit(). */
+#define FIRST_STATUS 100
+#define TICK (10 * MILLISECOND)
+
+/* What the subprocess reads on its standard input. */
+struct trial_request {
+    unsigned device;
+    struct variant variant;
+    uint64_t key; /* which shows that it has found the same device and driver */
+};
+
+/* ---- The subprocess ---- */
+
+static enum outcome serve(const struct trial_request *request)
+{
+    struct device_info found[MAX_LISTED_DEVICES];
+    struct error error;
+    driver_cache_inherit();
+    struct device *device = request->device < device_enumerate(found, &error)
+                                ? device_create(&found[request->device], &error)
+                                : NULL;
+    enum outcome outcome = device != NULL && variant_key(device, &request->variant) == request->key
+                               ? variant_try(device, &request->variant, false, &error)
+                               : OUTCOME_NONE;
+    if (outcome == OUTCOME_UNFINISHED)
+        log_error("%s", error.message);
+    device_close(device);
+    return outcome;
+}
+
+void subprocess_main(void)
+{
+    struct trial_request request;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    bool is_whole = read(STDIN_FILENO, &request, sizeof request) == sizeof request;
+    /* What a driver does at exit() says nothing of the kernels. */
+    _exit(FIRST_STATUS + (int)(is_whole ? serve(&request) : OUTCOME_NONE));
+}
+
+/* ---- The daemon ---- */
+
+/* Returns the child's pid, or 0. */
+static pid_t spawn(const struct trial_request *request)
+{
+    char *const arguments[] = {"knnd", SUBPROCESS_ARGUMENT, NULL};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return 0;
+    pid_t child = 0;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    bool ok = write(ends[1], request, sizeof *request) == sizeof *request &&
+              posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO) == 0 &&
+              posix_spawn(&child, "/proc/self/exe", &actions, NULL, arguments, environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[0]);
+    close(ends[1]);
+    return ok ? child : 0;
+}
+
+static enum outcome outcome_of(int status)
+{
+    if (WIFEXITED(status)) {
+        int outcome = WEXITSTATUS(status) - FIRST_STATUS;
+        return outcome >= 0 && outcome < OUTCOMES ? (enum outcome)outcome : OUTCOME_ABORTED;
+    }
+    switch (WTERMSIG(status)) {
+    case SIGSEGV:
+    case SIGBUS:
+    case SIGILL:
+    case SIGFPE:
+    case SIGTRAP:
+        return OUTCOME_CRASHED;
+    case SIGABRT:
+        return OUTCOME_ABORTED;
+    default:
+        return OUTCOME_UNFINISHED;
+    }
+}
+
+/* Whether any of the child's threads has a core, or waits for one. */
+static bool is_runnable(pid_t child)
+{
+    char pattern[48];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/stat", child);
+    glob_t threads = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &threads);
+    bool any = false;
+    for (size_t i = 0; !any && i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        char state = '\0';
+        if (file != NULL) {
+            any = fscanf(file, "%*[^)]) %c", &state) == 1 && state == 'R';
+            fclose(file);
+        }
+    }
+    globfree(&threads);
+    return any;
+}
+
+static uint64_t cpu_time(pid_t child)
+{
+    clockid_t clock;
+    struct timespec time = {0};
+    if (clock_getcpuclockid(child, &clock) == 0)
+        clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* The child's time is what it spends computing or blocked. So neither a busy host, where it has a
+ * build's low priority, nor a pause of both processes passes for a hang. */
+static enum outcome await(pid_t child, uint64_t timeout)
+{
+    for (uint64_t blocked = 0; timeout == 0 || blocked + cpu_time(child) < timeout;) {
+        int status;
+        pid_t ended = waitpid(child, &status, WNOHANG);
+        if (ended != 0)
+            return ended == child ? outcome_of(status) : OUTCOME_NONE;
+        usleep(TICK / MICROSECOND);
+        blocked += is_runnable(child) ? 0 : TICK;
+    }
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    return OUTCOME_HUNG;
+}
+
+enum outcome subprocess_try(struct device *device, const struct variant *variant, uint64_t timeout)
+{
+    const struct trial_request request = {device->info.number, *variant,
+                                          variant_key(device, variant)};
+    pid_t child = spawn(&request);
+    enum outcome outcome = child > 0 ? await(child, timeout) : OUTCOME_NONE;
+    /* A disk that filled meanwhile ends PoCL too, and is no fault of the kernel's. */
+    bool has_died = outcome == OUTCOME_CRASHED || outcome == OUTCOME_ABORTED;
+    return has_died && !driver_cache_has_room(&device->info, &(struct error){0}) ? OUTCOME_NONE
+                                                                                 : outcome;
 }

@@ -7,13 +7,12 @@
 
 #include "base/clock.h"
 #include "daemon/engine/opencl/disk_cache.h"
-#include "daemon/engine/opencl/driver_cache.h"
-#include "daemon/engine/selftest/subprocess.h"
+#include "daemon/engine/selftest/trial.h"
 
-/* It includes the compiler's time, which can be minutes on a slow host. */
+/* A trial's timeout includes the compiler's time, which can be minutes on a slow host. */
 #define SHORTEST_TIMEOUT (300 * SECOND)
 
-/* As it is stored. */
+/* A verdict as it is stored. */
 struct verdict {
     uint64_t outcome;
     /* Another build of knnd, or another timeout, gives what failed a new trial. */
@@ -22,7 +21,7 @@ struct verdict {
 };
 
 /* A variant that some thread is verifying, or of which this process knows more than the disk. */
-struct entry {
+struct verifier_entry {
     struct list link;
     uint64_t key;
     bool is_busy;
@@ -32,11 +31,11 @@ struct entry {
 };
 
 /* One call of verify(). */
-struct check {
+struct verification {
     const struct scan_verifier *self;
     struct device *device;
     const struct variant *variant;
-    struct entry *entry;
+    struct verifier_entry *entry;
     struct error *error;
 };
 
@@ -77,13 +76,13 @@ static void note_warm_up(const struct scan_verifier *self, uint64_t key)
     disk_cache_save(CACHED_VERDICT, key, &verdict, sizeof verdict);
 }
 
-static void remember(const struct check *check, enum outcome outcome)
+static void remember(const struct verification *check, enum outcome outcome)
 {
     bool is_saved = save(check->self, check->entry->key, outcome);
     check->entry->outcome = is_saved && outcome != OUTCOME_UNFINISHED ? OUTCOME_NONE : outcome;
 }
 
-static bool refuse(const struct check *check, enum outcome outcome)
+static bool refuse(const struct verification *check, enum outcome outcome)
 {
     static const char *const reasons[OUTCOMES] = {
         [OUTCOME_UNFINISHED] = "the device failed, or the trial was killed",
@@ -107,9 +106,9 @@ static bool refuse(const struct check *check, enum outcome outcome)
 
 /* ---- Trials ---- */
 
-static enum outcome try_here(const struct check *check, enum variant_run run)
+static enum outcome try_here(const struct verification *check, bool is_warm_up)
 {
-    enum outcome outcome = variant_try(check->device, check->variant, run, check->error);
+    enum outcome outcome = variant_try(check->device, check->variant, is_warm_up, check->error);
     if (outcome == OUTCOME_PASSED) {
         check->entry->has_run = true;
         check->entry->evictions = program_cache_evictions(check->device->programs);
@@ -117,7 +116,7 @@ static enum outcome try_here(const struct check *check, enum variant_run run)
     return outcome;
 }
 
-static enum outcome try_isolated(const struct check *check)
+static enum outcome try_isolated(const struct verification *check)
 {
     enum outcome outcome = subprocess_try(check->device, check->variant, check->self->timeout);
     if (outcome == OUTCOME_UNFINISHED)
@@ -127,7 +126,7 @@ static enum outcome try_isolated(const struct check *check)
     return outcome;
 }
 
-static bool conclude(const struct check *check, enum outcome outcome)
+static bool conclude(const struct verification *check, enum outcome outcome)
 {
     remember(check, outcome);
     return outcome == OUTCOME_PASSED || (is_final(outcome) && refuse(check, outcome));
@@ -136,7 +135,7 @@ static bool conclude(const struct check *check, enum outcome outcome)
 /* If this trial is cut short too, the next start makes none, and so can serve everything else. That
  * stores no verdict, for the device may be at fault. The note is for this very device: if it takes
  * only one process, no other daemon's trial can be under way there. */
-static bool judge_suspect_here(const struct check *check)
+static bool judge_suspect_here(const struct verification *check)
 {
     uint64_t note = ~check->entry->key + check->device->info.pci_address;
     if (load(check->self, note) == OUTCOME_UNFINISHED) {
@@ -145,15 +144,15 @@ static bool judge_suspect_here(const struct check *check)
         return refuse(check, OUTCOME_CRASHED);
     }
     save(check->self, note, OUTCOME_UNFINISHED);
-    enum outcome outcome = try_here(check, VARIANT_TRIAL);
+    enum outcome outcome = try_here(check, false);
     if (outcome != OUTCOME_UNFINISHED)
         save(check->self, note, OUTCOME_NONE);
     return outcome != OUTCOME_NONE && conclude(check, outcome);
 }
 
-static bool judge(const struct check *check)
+static bool judge(const struct verification *check)
 {
-    const struct entry *entry = check->entry;
+    const struct verifier_entry *entry = check->entry;
     enum outcome known =
         entry->outcome != OUTCOME_NONE ? entry->outcome : load(check->self, entry->key);
     if (is_final(known))
@@ -175,16 +174,16 @@ static bool judge(const struct check *check)
     /* The daemon must do where no subprocess can, too, as on a GPU that takes only one process. */
     if (is_suspect)
         return judge_suspect_here(check);
-    outcome = try_here(check, VARIANT_TRIAL);
+    outcome = try_here(check, false);
     return (outcome != OUTCOME_NONE || known == OUTCOME_NONE) && conclude(check, outcome);
 }
 
 /* PoCL compiles or loads a kernel at its first launch, and ends the process if it then lacks room
  * or a descriptor. That must not be left to a query. */
-static bool warm_up(const struct check *check)
+static bool warm_up(const struct verification *check)
 {
     const struct device *device = check->device;
-    const struct entry *entry = check->entry;
+    const struct verifier_entry *entry = check->entry;
     if (!device->info.keeps_binaries ||
         (entry->has_run && entry->evictions == program_cache_evictions(device->programs)))
         return true;
@@ -193,32 +192,32 @@ static bool warm_up(const struct check *check)
         return false;
 
     note_warm_up(check->self, entry->key);
-    enum outcome outcome = try_here(check, VARIANT_WARM_UP);
+    enum outcome outcome = try_here(check, true);
     /* An error is no reason to doubt what has passed. */
     return conclude(check, outcome == OUTCOME_WRONG ? OUTCOME_WRONG : OUTCOME_PASSED) &&
            outcome == OUTCOME_PASSED;
 }
 
 /* With the lock held. */
-static struct entry *find(struct scan_verifier *self, uint64_t key)
+static struct verifier_entry *find(struct scan_verifier *self, uint64_t key)
 {
     LIST_EACH (link, &self->entries) {
-        struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        struct verifier_entry *entry = CONTAINER_OF(link, struct verifier_entry, link);
         if (entry->key == key)
             return entry;
     }
     return NULL;
 }
 
-/* Waits for any other thread that has it. Returns NULL if memory is short. */
-static struct entry *take(struct scan_verifier *self, uint64_t key)
+/* Takes a key's entry, after any other thread that has it. Returns NULL if memory is short. */
+static struct verifier_entry *take(struct scan_verifier *self, uint64_t key)
 {
     pthread_mutex_lock(&self->lock);
-    struct entry *entry;
+    struct verifier_entry *entry;
     while ((entry = find(self, key)) != NULL && entry->is_busy)
         pthread_cond_wait(&self->changed, &self->lock);
     if (entry == NULL && (entry = malloc(sizeof *entry)) != NULL) {
-        *entry = (struct entry){.key = key};
+        *entry = (struct verifier_entry){.key = key};
         list_append(&self->entries, &entry->link);
     }
     if (entry != NULL)
@@ -227,7 +226,7 @@ static struct entry *take(struct scan_verifier *self, uint64_t key)
     return entry;
 }
 
-static void give_back(struct scan_verifier *self, struct entry *entry)
+static void give_back(struct scan_verifier *self, struct verifier_entry *entry)
 {
     pthread_mutex_lock(&self->lock);
     entry->is_busy = false;
@@ -243,10 +242,10 @@ static bool verify(struct verifier *verifier, struct device *device, const struc
                    struct error *error)
 {
     struct scan_verifier *self = CONTAINER_OF(verifier, struct scan_verifier, verifier);
-    struct entry *entry = take(self, variant_key(device, variant));
+    struct verifier_entry *entry = take(self, variant_key(device, variant));
     if (entry == NULL)
         return error_no_memory(error);
-    const struct check check = {self, device, variant, entry, error};
+    const struct verification check = {self, device, variant, entry, error};
     bool ok = judge(&check) && warm_up(&check);
     give_back(self, entry);
     return ok;
@@ -270,5 +269,5 @@ void verifier_init(struct scan_verifier *self, uint64_t timeout)
 void verifier_clear(struct scan_verifier *self)
 {
     LIST_EACH (link, &self->entries)
-        free(CONTAINER_OF(link, struct entry, link));
+        free(CONTAINER_OF(link, struct verifier_entry, link));
 }

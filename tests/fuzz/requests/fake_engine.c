@@ -237,7 +237,9 @@ static void answer_histograms(struct batch *batch, const struct tree_shape *shap
 static void answer_matches(struct batch *batch, const struct corpus_shape *shape)
 {
     const struct match_item *items = batch->queries, *item = items;
-    assert(batch->used.queries <= most_matches(&capacity, shape->blocks));
+    assert(batch->used.queries <=
+           match_op.max_queries(&capacity,
+                                &(struct dataset){.corpus = &(struct corpus){.shape = *shape}}));
     for (const struct key_range *key_range = batch->key_ranges;
          key_range < batch->key_ranges + batch->used.queries; key_range++) {
         uint32_t highest = 0;

@@ -15,8 +15,9 @@
 
 #define SIZE_OF_CHECKSUM 8
 
+static const struct signature tell = {"tell", 1, &(const struct parameter){0, sizeof(cl_mem)}};
 static const struct source source = {.text = "kernel void tell(global int *out) { *out = ANSWER; }",
-                                     .kernels = {"tell"}};
+                                     .kernels = {&tell}};
 
 /* Starts afresh, as a daemon does, and returns what the kernel says. */
 static int run(int answer)
@@ -34,8 +35,7 @@ static int run(int answer)
     int said = 0;
     cl_command_queue queue = clCreateCommandQueue(device->context, device->info.id, 0, NULL);
     cl_mem out = clCreateBuffer(device->context, CL_MEM_WRITE_ONLY, sizeof said, NULL, NULL);
-    const struct launch launch = {0, 1, 1, (struct argument[]){ARGUMENT(out), {0}}};
-    assert_true(program_launch(program, queue, &launch, &error));
+    assert_true(program_launch(program, queue, (struct kernel_call){&tell, &out, 0}, 1, 1, &error));
     clEnqueueReadBuffer(queue, out, CL_TRUE, 0, sizeof said, &said, 0, NULL, NULL);
     clReleaseMemObject(out);
     clReleaseCommandQueue(queue);

@@ -64,7 +64,7 @@ def test_a_dead_device_fails_requests_until_it_recovers(faulty, device):
         assert "error: searching line" in faulty.log
 
 
-@pytest.mark.parametrize(("path", "k"), [("routed", 1), ("flushed,halved,rotated", 1000)])
+@pytest.mark.parametrize(("path", "k"), [("routed", 1), ("flushed,quantised,rotated", 1000)])
 @pytest.mark.sweep
 def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
     env = device.env | {"KNND_TEST_PATH": path}

@@ -139,7 +139,7 @@ def test_a_restart_serves_every_kind_as_it_was(tmp_path):
 def test_a_file_serves_on_another_search_path_without_being_rebuilt(tmp_path):
     """Each daemon adds a file, and serves those of all before it as they were written."""
     kind, answers = KINDS["skipped"], []
-    for turn, path in enumerate(["", "vector,rotated", "portable,unrouted,flushed,halved", ""]):
+    for turn, path in enumerate(["", "vector,rotated", "portable,unrouted,flushed,quantised", ""]):
         env = {"KNND_TEST_PATH": path}
         with Daemon("--data-dir", tmp_path, env=env) as daemon, Client(daemon) as client:
             kind.load(client, str(turn), 5000)

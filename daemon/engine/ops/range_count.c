@@ -1,0 +1,55 @@
+/* OP_RANGE_COUNT: how many points are in each query's key range, which is a ball. */
+#include "daemon/engine/ops/range.h"
+#include "daemon/engine/selftest/range_test.h"
+
+static bool compile_kernels(const struct compilation *compilation)
+{
+    return compile_for_tree(compilation, &range_count_source, compilation->tuning->range, "");
+}
+
+static bool count_points(struct exec *exec)
+{
+    return range_traverse(exec, 1, CALL(range_count, .range = {.count = 0}));
+}
+
+static bool run(struct exec *exec)
+{
+    if (!exec_clear_results(exec) || !chunk_scan_pass(exec, CHUNK_IN_KEY_RANGE, count_points) ||
+        !exec_download(exec))
+        return false;
+    /* A query's own point is at key 0, so the kernel has counted it. */
+    const struct batch *batch = &exec->slot->batch;
+    for (uint32_t i = 0; i < batch->used.queries; i++)
+        batch->counts[batch->key_ranges[i].first_result] -=
+            batch->key_ranges[i].excluded_id != NO_ID;
+    return true;
+}
+
+static void add_test_queries(struct range_test *test)
+{
+    for (const struct sample_query *query = test->queries; query < test->end; query++) {
+        test->lengths[test->batch->used.queries] = query->within;
+        range_test_add(test, query, query->radius, 1, 0);
+    }
+    range_test_add_empty(test, 1);
+}
+
+static bool test_against_scan(struct fixture *fixture, struct error *error)
+{
+    return range_test_run(fixture, &range_count_op, add_test_queries, error);
+}
+
+const struct op range_count_op = {
+    .id = OP_RANGE_COUNT,
+    .name = "radius counts",
+    .inputs = IN_POINTS | IN_KEY_RANGES,
+    .output = OUT_COUNTS,
+    .reads = READS_UNKNOWN,
+    .parallelism = range_parallelism,
+    .scratch = RANGE_SCRATCH,
+    .flushes = true,
+    .compile = compile_kernels,
+    .run = run,
+    .test = test_against_scan,
+    .trial = range_trial,
+};

@@ -1,0 +1,52 @@
+/* OP_RANGE_LIST: the points in each query's key range, in order. A range must have room for all its
+ * points, so a count comes first. */
+#include "daemon/engine/ops/range.h"
+#include "daemon/engine/ops/select.h"
+#include "daemon/engine/selftest/range_test.h"
+
+static bool compile_kernels(const struct compilation *compilation)
+{
+    return compile_for_tree(compilation, &range_list_source, compilation->tuning->range, "") &&
+           select_compile_sort(compilation);
+}
+
+static bool list_points(struct exec *exec)
+{
+    return range_traverse(exec, POINTWISE_WEIGHT,
+                          CALL(range_list, .filled = exec_buffer(exec, BUF_FILLED)));
+}
+
+static bool run(struct exec *exec)
+{
+    return exec_clear_used(exec, BUF_FILLED) &&
+           chunk_scan_pass(exec, CHUNK_IN_KEY_RANGE, list_points) && select_sort(exec) &&
+           exec_download(exec);
+}
+
+static void add_test_queries(struct range_test *test)
+{
+    for (const struct sample_query *query = test->queries; query < test->end; query++)
+        range_test_add_list(test, query, query->radius, query->within, 0, 1);
+    range_test_add_empty(test, 0);
+}
+
+static bool test_against_scan(struct fixture *fixture, struct error *error)
+{
+    return range_test_run(fixture, &range_list_op, add_test_queries, error);
+}
+
+const struct op range_list_op = {
+    .id = OP_RANGE_LIST,
+    .name = "radius lists",
+    .inputs = IN_POINTS | IN_KEY_RANGES,
+    .output = OUT_NEIGHBOURS,
+    .reads = READS_LIKE_RESULTS,
+    .parallelism = range_parallelism,
+    .scratch = RANGE_SCRATCH,
+    .carried = BUFFER_BIT(BUF_FILLED),
+    .flushes = true,
+    .compile = compile_kernels,
+    .run = run,
+    .test = test_against_scan,
+    .trial = range_trial,
+};

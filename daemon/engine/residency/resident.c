@@ -1,0 +1,267 @@
+#include "daemon/engine/residency/resident.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/engine/ops/flush.h"
+#include "daemon/engine/residency/chunk_cache.h"
+
+#define UPLOADING "taking in an index"
+
+static bool open_queue(const struct device *device, cl_command_queue *queue, struct error *error)
+{
+    cl_int status;
+    *queue = clCreateCommandQueue(device->context, device->info.id, 0, &status);
+    return opencl_ok(status, UPLOADING, error);
+}
+
+/* Returns `ok`, unless the queue's work failed. */
+static bool close_queue(cl_command_queue queue, bool ok, struct error *error)
+{
+    cl_int status = clFinish(queue);
+    clReleaseCommandQueue(queue);
+    return ok && opencl_ok(status, UPLOADING, error);
+}
+
+/* Makes a buffer for each array that is not empty. Without `parts`, they are left to be filled. */
+static bool place_parts(const struct device *device, cl_command_queue queue, void *const *parts,
+                        const size_t *sizes, cl_mem *buffers, int count, struct error *error)
+{
+    cl_int status = CL_SUCCESS;
+    for (int i = 0; status == CL_SUCCESS && i < count; i++) {
+        if (sizes[i] > 0)
+            status = parts == NULL ? opencl_claim(device->context, queue, sizes[i], &buffers[i])
+                                   : opencl_place(device->context, queue, !device->info.gpu,
+                                                  parts[i], sizes[i], &buffers[i]);
+    }
+    return opencl_ok(status, UPLOADING, error);
+}
+
+/* ---- A tree in device memory ---- */
+
+size_t device_tree_size(const struct device_info *device, const struct tree_shape *shape,
+                        const struct strategy *strategy)
+{
+    bool has_f16 = flush_choose_filter(device, shape, strategy) == FILTER_F16;
+    return shape->size + (has_f16 ? leaf_scales_size(shape) + points_f16_size(shape) : 0);
+}
+
+/* A far query is twice as far from the centre as any of the points that were tried. */
+static cl_uint far_margin(const struct tree *tree)
+{
+    cl_uint words[2];
+    union {
+        float f32;
+        double f64;
+    } margin;
+    scalar_set(tree->shape.type, &margin, 0, 4 * tree->prune_stats.largest_margin);
+    memcpy(words, &margin, scalar_size(tree->shape.type));
+    return words[tree->shape.type == SCALAR_F64];
+}
+
+/* The float16 copy is made on the device, so that a tree is the same for every device. */
+bool device_tree_finish(struct device_tree *tree, const struct tree_shape *shape,
+                        cl_command_queue queue, struct error *error)
+{
+    tree->shape = *shape;
+    return tree->pack == NULL ||
+           program_launch(tree->pack->program, queue,
+                          CALL(pack_f16, .tiles = tree->parts[TREE_TILES],
+                               .point_count = shape->points, .leaf_scales = tree->leaf_scales,
+                               .points_f16 = tree->points_f16),
+                          shape->leaves, tree->pack->grid.group, error);
+}
+
+/* Without `parts`, the arrays are left to be filled. */
+static bool fill_tree(struct device_tree *tree, const struct device *device, void *const *parts,
+                      struct error *error)
+{
+    const struct tree_shape shape = tree->shape;
+    cl_command_queue queue;
+    if (!open_queue(device, &queue, error))
+        return false;
+    bool ok = place_parts(device, queue, parts, shape.part_size, tree->parts, TREE_PARTS, error);
+    if (ok && tree->pack != NULL)
+        ok = opencl_ok(
+                 opencl_claim(device->context, queue, leaf_scales_size(&shape), &tree->leaf_scales),
+                 UPLOADING, error) &&
+             opencl_ok(
+                 opencl_claim(device->context, queue, points_f16_size(&shape), &tree->points_f16),
+                 UPLOADING, error);
+    ok = ok && (parts == NULL || device_tree_finish(tree, &shape, queue, error));
+    return close_queue(queue, ok, error);
+}
+
+/* Uploads the whole tree, unless there is the shape of a chunk to make room for. */
+static struct device_tree *create_tree(struct device *device, const struct tree *tree,
+                                       const struct tree_shape *chunk, const struct kernel *pack,
+                                       struct error *error)
+{
+    struct device_tree *self = malloc(sizeof *self);
+    if (self == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *self = (struct device_tree){
+        .shape = chunk != NULL ? *chunk : tree->shape,
+        .prune_stats = tree->prune_stats,
+        .far_margin = far_margin(tree),
+        .pack = pack,
+    };
+    if (fill_tree(self, device, chunk != NULL ? NULL : tree->parts, error))
+        return self;
+    device_tree_destroy(self);
+    return NULL;
+}
+
+struct device_tree *device_tree_allocate(struct device *device, const struct tree *tree,
+                                         const struct tree_shape *chunk, const struct kernel *pack,
+                                         struct error *error)
+{
+    return create_tree(device, tree, chunk, pack, error);
+}
+
+void device_tree_destroy(struct device_tree *tree)
+{
+    if (tree == NULL)
+        return;
+    for (int part = 0; part < TREE_PARTS; part++)
+        opencl_release(tree->parts[part]);
+    opencl_release(tree->leaf_scales);
+    opencl_release(tree->points_f16);
+    free(tree);
+}
+
+/* ---- The kinds of index ---- */
+
+static struct tree_shape kernel_shape_of_tree(const struct dataset *data, struct chunking chunking)
+{
+    const struct tree_shape *whole = &data->tree->shape;
+    return chunking.leaves > 0 ? chunk_shape(whole, chunking.leaves, 0) : *whole;
+}
+
+static bool upload_tree(struct resident *resident, const struct dataset *data,
+                        struct chunking chunking, const struct op_kernels *kernels,
+                        struct error *error)
+{
+    const struct kernel *pack =
+        resident->filter == FILTER_F16 ? op_kernels_find(kernels, &pack_f16_kernel, 0) : NULL;
+    if (chunking.leaves == 0) {
+        resident->tree = create_tree(resident->device, data->tree, NULL, pack, error);
+        return resident->tree != NULL;
+    }
+    resident->top_tree = chunk_top_tree(data->tree, chunking.leaves);
+    if (resident->top_tree == NULL)
+        return error_no_memory(error);
+    resident->tree = create_tree(resident->device, resident->top_tree, NULL, NULL, error);
+    if (resident->tree != NULL)
+        resident->cache = chunk_cache_create(resident->device, data->tree, chunking, pack, error);
+    return resident->cache != NULL;
+}
+
+static struct tree_shape kernel_shape_of_corpus(const struct dataset *data,
+                                                struct chunking chunking)
+{
+    (void)data, (void)chunking;
+    return (struct tree_shape){.type = MATCH_KEYS};
+}
+
+static bool upload_corpus(struct resident *resident, const struct dataset *data,
+                          struct chunking chunking, const struct op_kernels *kernels,
+                          struct error *error)
+{
+    (void)chunking, (void)kernels;
+    const struct corpus *corpus = data->corpus;
+    resident->corpus = corpus->shape;
+    cl_command_queue queue;
+    if (!open_queue(resident->device, &queue, error))
+        return false;
+    bool ok = place_parts(resident->device, queue, corpus->parts, corpus->shape.part_size,
+                          resident->corpus_parts, CORPUS_PARTS, error);
+    return close_queue(queue, ok, error);
+}
+
+/* What the engine needs of a kind of index. */
+static const struct resident_kind {
+    const struct op *default_op;
+    struct tree_shape (*kernel_shape)(const struct dataset *data, struct chunking chunking);
+    /* The kernels are those of the resident's first op. */
+    bool (*upload)(struct resident *resident, const struct dataset *data, struct chunking chunking,
+                   const struct op_kernels *kernels, struct error *error);
+} kinds[INDEX_KINDS] = {
+    [INDEX_KDTREE] = {&knn_op, kernel_shape_of_tree, upload_tree},
+    [INDEX_INVERTED] = {&match_op, kernel_shape_of_corpus, upload_corpus},
+};
+
+const struct op *default_op(const struct dataset *data)
+{
+    return kinds[data->kind->id].default_op;
+}
+
+/* ---- Residents ---- */
+
+static struct resident *allocate(struct target target, const struct tree_shape *shape,
+                                 const struct op *op, struct error *error)
+{
+    struct resident *resident = calloc(1, sizeof *resident);
+    if (resident == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    resident->device = target.device;
+    resident->strategy = target.strategy;
+    resident->verifier = target.verifier;
+    resident->shape = *shape;
+    if (op->flushes)
+        resident->filter = flush_choose_filter(&target.device->info, shape, target.strategy);
+    return resident;
+}
+
+bool resident_compile(struct resident *resident, const struct op *op, struct error *error)
+{
+    const struct variant variant = {
+        .op = op->id,
+        .backend = resident->strategy->backend,
+        .filter = op->flushes ? resident->filter : FILTER_NONE,
+        .shape = resident->shape,
+    };
+    return op_kernels_compile(&resident->kernels[op->id], resident->device, &variant,
+                              resident->verifier, error);
+}
+
+bool resident_prepare(struct target target, const struct tree_shape *shape, struct error *error)
+{
+    const struct op *op = kinds[INDEX_KDTREE].default_op;
+    struct resident *resident = allocate(target, shape, op, error);
+    bool ok = resident != NULL && resident_compile(resident, op, error);
+    resident_destroy(resident); /* the program cache keeps its kernels for a while */
+    return ok;
+}
+
+struct resident *resident_create(struct target target, const struct dataset *data,
+                                 struct chunking chunking, const struct op *op, struct error *error)
+{
+    const struct resident_kind *kind = &kinds[data->kind->id];
+    const struct tree_shape shape = kind->kernel_shape(data, chunking);
+    struct resident *resident = allocate(target, &shape, op, error);
+    if (resident != NULL && resident_compile(resident, op, error) &&
+        kind->upload(resident, data, chunking, &resident->kernels[op->id], error))
+        return resident;
+    resident_destroy(resident);
+    return NULL;
+}
+
+void resident_destroy(struct resident *resident)
+{
+    if (resident == NULL)
+        return;
+    chunk_cache_destroy(resident->cache);
+    device_tree_destroy(resident->tree);
+    tree_destroy(resident->top_tree);
+    for (int part = 0; part < CORPUS_PARTS; part++)
+        opencl_release(resident->corpus_parts[part]);
+    /* The default op's go last, so the program cache keeps them longest. */
+    for (int op = OP_COUNT; op-- > 0;)
+        program_set_release(&resident->kernels[op].programs);
+    free(resident);
+}

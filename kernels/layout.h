@@ -193,6 +193,7 @@ struct __attribute__((aligned(16))) pair {
 #define GROUP8 8U
 #define QUARTERS (TILE / GROUP8)
 #define FIRST_TILE 0x80000000U
+#define TILES_IN_MASK(mask) ((mask).x | (mask).y | (mask).z | (mask).w)
 
 /* The float16 copy of a point has two columns more, and is filled up to whole matrix steps. */
 #define F16_STEPS(dimensions) (((dimensions) + 2 + 7) / 8)

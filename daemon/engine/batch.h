@@ -48,31 +48,33 @@ struct batch {
     uint32_t *ids; /* beside the keys; a short row ends with NO_ID. Each search moves it. */
 };
 
-/* The range of the points with keys up to `max_key`, but for one id. */
-static inline struct key_range key_range_within(uint64_t max_key, uint32_t excluded_id,
-                                                uint32_t first_result, uint32_t results)
+/* Sets a range to the points with keys up to `max_key`, but for one id. It writes in place: GCC 12
+ * builds a returned struct on the stack, and copying that for each query halves the rate of counts.
+ */
+static inline void key_range_set(struct key_range *range, uint64_t max_key, uint32_t excluded_id,
+                                 uint32_t first_result, uint32_t results)
 {
-    return (struct key_range){.last_key = max_key,
-                              .last_id = NO_ID,
-                              .excluded_id = excluded_id,
-                              .first_result = first_result,
-                              .results = results};
+    range->first_key = range->first_id = range->end_item = 0;
+    range->last_key = max_key;
+    range->last_id = NO_ID;
+    range->excluded_id = excluded_id;
+    range->first_result = first_result;
+    range->results = results;
 }
 
 static inline void key_range_make_empty(struct key_range *range)
 {
-    *range = key_range_within(0, NO_ID, range->first_result, range->results);
+    key_range_set(range, 0, NO_ID, range->first_result, range->results);
     range->first_key = 1;
 }
 
-/* The range of the rows that score at all, if none can score more than `highest`. */
-static inline struct key_range key_range_of_match(uint32_t highest, uint32_t end_item,
-                                                  uint32_t first_result, uint32_t results)
+/* Sets a range to the rows that score at all, if none can score more than `highest`. */
+static inline void key_range_set_match(struct key_range *range, uint32_t highest, uint32_t end_item,
+                                       uint32_t first_result, uint32_t results)
 {
-    struct key_range range = key_range_within(SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
-    range.first_key = SCORE_OF(highest);
-    range.end_item = end_item;
-    return range;
+    key_range_set(range, SCORE_OF(UINT32_C(1)), NO_ID, first_result, results);
+    range->first_key = SCORE_OF(highest);
+    range->end_item = end_item;
 }
 
 /* A selection has more than MAX_KNN_K results for each query. */

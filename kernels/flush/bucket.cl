@@ -41,19 +41,14 @@ GROUP_KERNEL bucket_scatter(global const struct round_counters *restrict counter
     }
 }
 
-/* For a sink that reads whole tiles: lists the pairs whose masks are not empty, as (pair, a bit for
- * each of its tiles that passed the filter). */
+/* For a sink that takes pairs in any order: lists those whose masks are not empty. */
 GROUP_KERNEL list_candidates(global struct round_counters *counters,
-                             global const uint4 *restrict masks, global uint2 *restrict candidates)
+                             global const uint4 *restrict masks, global uint *restrict candidates)
 {
     EACH_OWN (pair, counters->placed) {
-        uint4 words = masks[pair];
-        uint tiles = 0;
-        for (uint rest = words.x | words.y | words.z | words.w; rest != 0;
-             rest ^= FIRST_TILE >> clz(rest))
-            tiles |= 1U << clz(rest);
+        uint tiles = TILES_IN_MASK(masks[pair]);
         if (tiles != 0) {
-            candidates[atomic_inc(&counters->candidates)] = (uint2)(pair, tiles);
+            candidates[atomic_inc(&counters->candidates)] = pair;
             atomic_add(&counters->candidate_tiles, popcount(tiles));
         }
     }

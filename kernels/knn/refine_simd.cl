@@ -18,7 +18,7 @@ GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
         for (uint reads = 0; pair < end_pair && reads < budget; pair++) {
             uint4 words = vload4(pair, masks), counts = popcount(words);
             group8s += counts.x + counts.y + counts.z + counts.w;
-            for (uint word = words.x | words.y | words.z | words.w; word != 0; reads++)
+            for (uint word = TILES_IN_MASK(words); word != 0; reads++)
                 read_tile(in, &best, take_group8(&word, pair_leaves[pair], 0) / QUARTERS, &query,
                           params.excluded_id);
         }

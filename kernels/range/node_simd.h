@@ -28,6 +28,9 @@ typedef packed_keys words;
 #define far_keys(sg, in, at, projected) box_far_keys(in, at, projected)
 #define tile_keys(sg, in, tile, query) point_keys(in, tile, query)
 
+/* A whole tile costs a CPU little more than some of its quarters. */
+#define candidate_keys(sg, in, tile, query, quarters) point_keys(in, tile, query)
+
 #define word_of(sg, values, member) (values)->lane[member]
 #define from_leader(sg, value) (value)
 

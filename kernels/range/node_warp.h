@@ -26,6 +26,16 @@ INLINE keys tile_keys(subgroup sg, search in, uint tile, const query_row *query)
     return point_key(in, tile, sg.lane, query);
 }
 
+/* As tile_keys(), but only the quarters whose word is not 0 are read. The rest are beyond any
+ * range. */
+INLINE keys candidate_keys(subgroup sg, search in, uint tile, const query_row *query,
+                           uint4 quarters)
+{
+    uint2 own_half = sg.lane < 2 * GROUP8 ? quarters.lo : quarters.hi;
+    bool is_read = (sg.lane & GROUP8 ? own_half.y : own_half.x) != 0;
+    return is_read ? tile_keys(sg, in, tile, query) : as_bits((real)INFINITY);
+}
+
 INLINE uint keys_below(subgroup sg, keys found, bits limit)
 {
     return subgroup_ballot(sg, found < limit);

@@ -3,6 +3,7 @@
  *
  * Defines: those of traversal.h. */
 #define RANGES_ARE_BALLS
+#define FLUSHES 0
 #include "kernels/lib/bins.h"
 #include "kernels/range/traversal.h"
 

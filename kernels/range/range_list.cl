@@ -2,6 +2,7 @@
  * `filled` counts them, from zero.
  *
  * Defines: those of traversal.h. */
+#define FLUSHES 1
 #include "kernels/range/traversal.h"
 
 struct visitor {

@@ -6,14 +6,15 @@
  * out the leaves by the low bits of their numbers. A subgroup takes a work item.
  *
  * It is also both ends of a flush. As the source, it pairs the query with each open leaf in place
- * of reading it. As the sink, it starts at a pair's leaf, with only the tiles that passed the
- * filter. A visitor cannot tell.
+ * of reading it. As the sink, a work item is a pair, and the visitor gets the tiles that passed the
+ * filter, without their boxes.
  *
  * A kernel includes this, defines `struct visitor` and the four visit_ functions, and calls
  * traverse().
  *
- * Defines: those of search.h and workgroup.h; VECTOR, or else those of subgroup.h; and
- * RANGES_ARE_BALLS, if every range starts at key 0 and ends with the last id of its key. */
+ * Defines: those of search.h and workgroup.h; VECTOR, or else those of subgroup.h; FLUSHES, if the
+ * op does; and RANGES_ARE_BALLS, if every range starts at key 0 and ends with the last id of its
+ * key. */
 #ifndef KERNELS_RANGE_TRAVERSAL_H
 #define KERNELS_RANGE_TRAVERSAL_H
 
@@ -38,15 +39,17 @@ INLINE uint members_below(uint set, uint member)
 
 /* A query's range starts its `range_stride` words of `ranges`. A launch takes `count` work items:
  * from the `first`, by `order` unless that is null; or those in `stopped`; or from the `first` of
- * the `candidates`. One that has read `budget` tiles and nodes, or finds no room for its pairs,
- * adds its state to `stopping`. With a `pair_capacity` of 0, it makes no pairs. */
+ * the `candidates`, which number pairs. One that has read `budget` tiles and nodes, or finds no
+ * room for its pairs, adds its state to `stopping`. With a `pair_capacity` of 0, it makes no
+ * pairs. */
 #define RANGE_ARGUMENTS                                                                          \
     SEARCH_ARGUMENTS, uint point_count, global const ulong *restrict ranges, uint range_stride,  \
         global const uint *restrict order, uint split_bits, uint first, uint count, uint budget, \
         global const struct range_state *restrict stopped,                                       \
         global struct range_state *restrict stopping,                                            \
         global struct round_counters *restrict counters, global struct pair *restrict pairs,     \
-        uint pair_capacity, uint stripes, global const uint2 *restrict candidates
+        uint pair_capacity, uint stripes, global const uint *restrict candidates,                \
+        global const uint4 *restrict masks
 
 typedef struct {
     global const ulong *ranges;
@@ -57,13 +60,14 @@ typedef struct {
     global struct round_counters *counters;
     global struct pair *pairs;
     uint pair_capacity, stripes;
-    global const uint2 *candidates;
+    global const uint *candidates;
+    global const uint4 *masks;
     global struct trace *traces;
 } range_launch;
 
 #define RANGE_LAUNCH                                                                        \
     ((range_launch){ranges, order, range_stride, split_bits, first, count, budget, stopped, \
-                    stopping, counters, pairs, pair_capacity, stripes, candidates, traces})
+                    stopping, counters, pairs, pair_capacity, stripes, candidates, masks, traces})
 
 /* One work item's way through the tree. */
 typedef struct {
@@ -160,13 +164,23 @@ INLINE bool advance(traversal *t, box_stack stack, uint open)
               end = min((uint)(get_group_id(0) + 1) * share, (launch).count); \
          nth < end; nth += SUBGROUPS)
 
+INLINE bool is_source(range_launch launch)
+{
+    return FLUSHES && launch.pair_capacity > 0;
+}
+
+INLINE bool is_sink(range_launch launch)
+{
+    return FLUSHES && launch.candidates;
+}
+
 INLINE global const struct key_range *range_of(range_launch launch, uint row)
 {
     return (global const struct key_range *)(launch.ranges + row * launch.range_stride);
 }
 
-/* Starts the launch's nth work item: at the root, where it stopped, or at its candidate's leaf.
- * Returns false if its range is empty. */
+/* Starts the launch's nth work item, at the root or where it stopped. Returns false if its range is
+ * empty. */
 INLINE bool start_work_item(traversal *t, box_stack stack, search in, range_launch launch, uint nth)
 {
     t->work_item = launch.stopped ? launch.stopped[nth].work_item : launch.first + nth;
@@ -176,15 +190,8 @@ INLINE bool start_work_item(traversal *t, box_stack stack, search in, range_laun
     t->unvisited = ALL_BOXES;
     t->first_tile = t->tiles_read = t->nodes_read = 0;
     t->shift = (in.levels - 1) * TILE_BITS;
-    if (launch.candidates) {
-        uint2 candidate = launch.candidates[t->work_item];
-        struct pair pair = launch.pairs[candidate.x];
-        t->row = pair.row;
-        while (!is_leaf(in, t->at)) {
-            stack[t->at.depth] = 0;
-            enter_box(t, pair.leaf * TILE >> t->shift & LANE_MASK);
-        }
-        t->unvisited = candidate.y;
+    if (is_sink(launch)) {
+        t->row = launch.pairs[launch.candidates[t->work_item]].row;
     } else {
         uint position = t->work_item >> launch.split_bits;
         t->row = launch.order ? launch.order[position] : position;
@@ -285,7 +292,7 @@ INLINE bool run_work_item(visitor *v, subgroup sg, search in, traversal *t, box_
                 uint tile = t->first_tile + lowest(open);
                 visit_tile(v, sg, in, t, tile, tile_keys(sg, in, tile, &t->query));
             }
-        } else if (launch.pair_capacity > 0 && open != 0 && is_above_leaves(in, t->at)) {
+        } else if (is_source(launch) && open != 0 && is_above_leaves(in, t->at)) {
             t->unvisited = open;
             if (!add_pairs(sg, in, t, launch, open))
                 return false;
@@ -297,6 +304,18 @@ INLINE bool run_work_item(visitor *v, subgroup sg, search in, traversal *t, box_
     return false;
 }
 
+/* Shows the visitor each tile of a pair that passed the filter. */
+INLINE void visit_candidates(visitor *v, subgroup sg, search in, traversal *t, range_launch launch)
+{
+    uint pair = launch.candidates[t->work_item], first_tile = launch.pairs[pair].leaf * TILE;
+    uint4 mask = launch.masks[pair];
+    for (uint rest = TILES_IN_MASK(mask); rest != 0; t->tiles_read++) {
+        uint bit = FIRST_TILE >> clz(rest), tile = first_tile + clz(rest);
+        rest ^= bit;
+        visit_tile(v, sg, in, t, tile, candidate_keys(sg, in, tile, &t->query, mask & bit));
+    }
+}
+
 /* For the whole work-group. */
 INLINE void traverse(visitor *v, subgroup sg, search in, range_launch launch)
 {
@@ -306,7 +325,9 @@ INLINE void traverse(visitor *v, subgroup sg, search in, range_launch launch)
         if (!start_work_item(&t, stack, in, launch, nth) ||
             !visit_begin(v, sg, &t, range_of(launch, t.row)))
             continue;
-        if (!run_work_item(v, sg, in, &t, stack, launch))
+        if (is_sink(launch))
+            visit_candidates(v, sg, in, &t, launch);
+        else if (!run_work_item(v, sg, in, &t, stack, launch))
             stop_work_item(sg, &t, stack, launch);
         visit_end(v, sg, &t);
         if (launch.traces && sg.lane == 0) {

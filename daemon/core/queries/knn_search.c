@@ -49,9 +49,9 @@ static void fill(struct search *search, struct batch *batch)
     const struct work_item *item = &search->item;
     point_search_fill(search);
     for (uint32_t i = 0; op_has(item->op, IN_KEY_RANGES) && i < item->slice.queries; i++)
-        batch->key_ranges[item->slice.first_query + i] =
-            query_key_range(point_search_of(search), search->answered + i, item->group.max_key,
-                            item->slice.first_result + i * item->group.k, item->group.k);
+        query_set_range(&batch->key_ranges[item->slice.first_query + i], point_search_of(search),
+                        search->answered + i, item->group.max_key,
+                        item->slice.first_result + i * item->group.k, item->group.k);
 }
 
 static uint32_t count_row(const struct point_search *self, const uint32_t *ids, size_t row)

@@ -361,9 +361,9 @@ static void fill(struct search *search, struct batch *batch)
         uint32_t max_score = 0;
         for (uint64_t at = work->element_starts[i]; at < work->element_starts[i + 1]; at++)
             max_score += items++->weight;
-        batch->key_ranges[work->slice.first_query + i] =
-            key_range_of_match(max_score, (uint32_t)(items - (struct match_item *)batch->queries),
-                               work->slice.first_result + i * work->group.k, work->group.k);
+        key_range_set_match(&batch->key_ranges[work->slice.first_query + i], max_score,
+                            (uint32_t)(items - (struct match_item *)batch->queries),
+                            work->slice.first_result + i * work->group.k, work->group.k);
     }
 }
 

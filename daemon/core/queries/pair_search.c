@@ -61,9 +61,9 @@ static void fill(struct search *search, struct batch *batch)
     memcpy(batch->edges + item->slice.first_result, self->edges,
            item->group.k * sizeof *self->edges);
     for (uint32_t i = 0; i < item->slice.queries; i++)
-        batch->key_ranges[item->slice.first_query + i] =
-            query_key_range(&self->points, search->answered + i, self->max_key,
-                            item->slice.first_result, item->group.k);
+        query_set_range(&batch->key_ranges[item->slice.first_query + i], &self->points,
+                        search->answered + i, self->max_key, item->slice.first_result,
+                        item->group.k);
 }
 
 static void reply(struct search *search)

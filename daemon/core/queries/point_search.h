@@ -65,16 +65,14 @@ static inline bool query_is_skipped(const struct point_search *self, size_t nth)
                : self->invalid != NULL && self->invalid[nth];
 }
 
-/* A query's range of the keys up to `max_key`, which is empty if the query is skipped. */
-static inline struct key_range query_key_range(const struct point_search *self, size_t nth,
-                                               uint64_t max_key, uint32_t first_result,
-                                               uint32_t results)
+/* Sets a query's range to the keys up to `max_key`, or empties it if the query is skipped. */
+static inline void query_set_range(struct key_range *range, const struct point_search *self,
+                                   size_t nth, uint64_t max_key, uint32_t first_result,
+                                   uint32_t results)
 {
-    struct key_range range =
-        key_range_within(max_key, query_excluded_id(self, nth), first_result, results);
+    key_range_set(range, max_key, query_excluded_id(self, nth), first_result, results);
     if (query_is_skipped(self, nth))
-        key_range_make_empty(&range);
-    return range;
+        key_range_make_empty(range);
 }
 
 /* ---- Replies of neighbours ---- */

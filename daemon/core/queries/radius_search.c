@@ -150,8 +150,8 @@ static void fill(struct search *search, struct batch *batch)
                                : largest_key_within(&self->points.converter, self->radii[nth]);
         uint32_t results = (uint32_t)work_item_results(item, i + 1) - result;
         struct key_range *range = &batch->key_ranges[item->slice.first_query + i];
-        *range = query_key_range(&self->points, nth, max_key, item->slice.first_result + result,
-                                 results);
+        query_set_range(range, &self->points, nth, max_key, item->slice.first_result + result,
+                        results);
         result += results;
         if (results == 0 || is_skipped)
             key_range_make_empty(range);

@@ -4,6 +4,8 @@
 
 /* A walk through fewer leaves is over before a flush has begun. */
 #define FEWEST_LEAVES 8
+/* A tree prunes little if the typical query reads one in this many of its leaves. */
+#define UNPRUNED_PARTS 8
 /* So that a round's claims cannot overflow their counter. */
 #define MOST_IN_A_ROUND (UINT32_MAX / MAX_QUOTA)
 
@@ -67,8 +69,8 @@ double flush_cost(const struct costs *costs, enum filter filter, const struct tr
                   struct workload workload)
 {
     double pairs = workload.queries * workload.leaves;
-    return costs->rounds + workload.queries * workload.growth * costs->query +
-           pairs * pair_cost(costs, filter) + fmin(pairs, shape->leaves) * costs->leaf;
+    return workload.queries * workload.growth * costs->query + pairs * pair_cost(costs, filter) +
+           fmin(pairs, shape->leaves) * costs->leaf;
 }
 
 uint32_t walk_budget(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
@@ -77,11 +79,17 @@ uint32_t walk_budget(const struct costs *costs, enum filter filter, const struct
     /* A batch ends with its costliest query, which is about this many times the mean. */
     double tail = 1 + log(workload.queries) / 3;
     double walk = workload.tiles * (workload.queries + tail * costs->lone_tile);
-    double flush = flush_cost(costs, filter, shape, workload);
+    double flush = costs->rounds + flush_cost(costs, filter, shape, workload);
     if (flush < walk)
         return ONE_LEAF;
     /* By then, one query has taken twice as long as the batch and a flush together. */
     return (uint32_t)fmin(ONE_LEAF + 2 * (walk + flush) / costs->lone_tile, NO_BUDGET);
+}
+
+uint32_t flush_min_queries(const struct dataset *data)
+{
+    const struct tree *tree = data->tree;
+    return tree->prune_stats.leaves * UNPRUNED_PARTS >= tree->shape.leaves ? JOB_SIZE : 1;
 }
 
 /* ---- A round ---- */

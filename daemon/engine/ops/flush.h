@@ -28,6 +28,7 @@ struct workload {
 struct workload workload_of(const struct tree_shape *shape, const struct prune_stats *stats,
                             double queries, double results_each);
 
+/* Without the fixed cost of its launches. */
 double flush_cost(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
                   struct workload workload);
 
@@ -39,6 +40,10 @@ double flush_cost(const struct costs *costs, enum filter filter, const struct tr
  * hold up the batch is spread over the device. */
 uint32_t walk_budget(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
                      struct workload workload);
+
+/* An op's min_queries(). Where the tree prunes little, a job's queries share their reading of most
+ * leaves. */
+uint32_t flush_min_queries(const struct dataset *data);
 
 /* ---- A round ---- */
 

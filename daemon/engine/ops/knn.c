@@ -19,21 +19,12 @@
 #define BUF_UNFINISHED (BUF_SCRATCH + 1)
 #define BUF_OTHER_UNFINISHED (BUF_SCRATCH + 2)
 
-/* A tree prunes little if the typical query reads one in this many of its leaves. */
-#define UNPRUNED_PARTS 8
 /* A launch has so few queries that each has a share of at least this many times the typical reads.
  * More would make launches short, and fewer would have many queries ask for extensions. */
 #define LEAST_SHARE 3
 /* In the sink, queries may read this many times their share of a slice. Most read next to nothing,
  * and a second launch for the few that do not would cost an H100 3%. */
 #define REFINE_SHARES 4
-
-/* Where the tree prunes little, a job's queries share their reading of most leaves. */
-static uint32_t min_queries(const struct dataset *data)
-{
-    const struct tree *tree = data->tree;
-    return tree->prune_stats.leaves * UNPRUNED_PARTS >= tree->shape.leaves ? JOB_SIZE : 1;
-}
 
 /* ---- Kernels: a build for each class of k ---- */
 
@@ -540,7 +531,7 @@ const struct op knn_op = {
     .inputs = IN_POINTS,
     .output = OUT_NEIGHBOURS,
     .reads = READS_LIKE_RESULTS,
-    .min_queries = min_queries,
+    .min_queries = flush_min_queries,
     .scratch = {{sizeof(struct knn_state), 0}, {sizeof(cl_uint), 0}, {sizeof(cl_uint), 0}},
     .carried = BUFFER_BIT(BUF_NEAREST_CHUNKS),
     .flushes = true,

@@ -267,9 +267,9 @@ static void add_queries(struct match_test *self, uint32_t k)
             .max_key = i % 3 == 0 ? 2 * (uint64_t)self->test->slice : 0, .k = k};
         struct match_item *items =
             batch_add(batch, is_blank ? 0 : self->items * sizeof *items, 1, k, group);
-        *range = key_range_of_match(is_blank ? 0 : self->test->highest,
-                                    (uint32_t)(batch->used.query_bytes / sizeof *items),
-                                    batch->used.results - k, k);
+        key_range_set_match(range, is_blank ? 0 : self->test->highest,
+                            (uint32_t)(batch->used.query_bytes / sizeof *items),
+                            batch->used.results - k, k);
         if (!is_blank)
             draw_items(self, items);
     }

@@ -47,9 +47,12 @@ static struct workload workload_for(const struct exec *exec)
 
 static bool should_flush(const struct exec *exec)
 {
+    const struct costs *costs = &exec->tuning->costs;
     const struct workload workload = workload_for(exec);
+    /* The launches take a fixed time, in which fewer tiles are read the wider they are. */
+    double launches = costs->rounds * exec->tuning->least_read / exec_read_size(exec);
     double cost =
-        flush_cost(&exec->tuning->costs, exec->resident->filter, &exec->tree->shape, workload);
+        launches + flush_cost(costs, exec->resident->filter, &exec->tree->shape, workload);
     return flush_is_possible(exec) &&
            tristate_resolve(exec->strategy->flushing, cost < workload.queries * workload.tiles);
 }
@@ -61,19 +64,19 @@ static bool visit_candidates(const struct exec *exec, const struct flush *flush,
     const struct traversal *traversal = CONTAINER_OF(flush, struct traversal, flush);
     struct range_args args = traversal->shared;
     args.candidates = exec_buffer(exec, BUF_BUCKETS);
+    args.masks = exec_buffer(exec, BUF_MASKS);
     args.pair_capacity = args.split_bits = 0;
     if (!exec_launch(exec, pairs,
-                     CALL(list_candidates, .counters = args.counters,
-                          .masks = exec_buffer(exec, BUF_MASKS), .candidates = args.candidates)) ||
+                     CALL(list_candidates, .counters = args.counters, .masks = args.masks,
+                          .candidates = args.candidates)) ||
         exec_read_counters(exec) == NULL)
         return false;
 
     /* Any part may hold the candidates with the most tiles, so parts go by the worst case. */
     const struct round_counters *counters = slot_counters(exec->slot);
     cl_uint all = counters->candidates;
-    double bytes = traversal->read_size * ((double)all + counters->candidate_tiles);
-    double each =
-        bytes <= exec_slice(exec) ? bytes / MAX(all, 1) : traversal->read_size * (TILE + 1);
+    double bytes = traversal->read_size * counters->candidate_tiles;
+    double each = bytes <= exec_slice(exec) ? bytes / MAX(all, 1) : traversal->read_size * TILE;
     bool ok = true;
     for (; ok && args.first < all; args.first += args.count)
         ok = exec_reserve_part(exec, all - args.first, each, &args.count) &&

@@ -1,4 +1,5 @@
 /* OP_RANGE_COUNT: how many points are in each query's key range, which is a ball. */
+#include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/selftest/range_test.h"
 
@@ -45,6 +46,7 @@ const struct op range_count_op = {
     .inputs = IN_POINTS | IN_KEY_RANGES,
     .output = OUT_COUNTS,
     .reads = READS_UNKNOWN,
+    .min_queries = flush_min_queries,
     .parallelism = range_parallelism,
     .scratch = RANGE_SCRATCH,
     .flushes = true,

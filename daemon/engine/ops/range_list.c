@@ -1,5 +1,6 @@
 /* OP_RANGE_LIST: the points in each query's key range, in order. A range must have room for all its
  * points, so a count comes first. */
+#include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/ops/select.h"
 #include "daemon/engine/selftest/range_test.h"
@@ -41,6 +42,7 @@ const struct op range_list_op = {
     .inputs = IN_POINTS | IN_KEY_RANGES,
     .output = OUT_NEIGHBOURS,
     .reads = READS_LIKE_RESULTS,
+    .min_queries = flush_min_queries,
     .parallelism = range_parallelism,
     .scratch = RANGE_SCRATCH,
     .carried = BUFFER_BIT(BUF_FILLED),

@@ -77,8 +77,8 @@ struct key_range *range_test_add(struct range_test *test, const struct sample_qu
     struct batch *batch = test->batch;
     size_t row_size = points_row_size(&test->fixture->points);
     struct key_range *range = &batch->key_ranges[batch->used.queries];
-    *range = key_range_within(largest_key_within(&test->fixture->converter, radius),
-                              query->excluded_id, batch->used.results, results);
+    key_range_set(range, largest_key_within(&test->fixture->converter, radius), query->excluded_id,
+                  batch->used.results, results);
     test->tile_limits[batch->used.queries] = test->fixture->test->tile_limit + tiles;
     memcpy(batch_add(batch, row_size, 1, results, (struct query_group){0}), query->coordinates,
            row_size);

@@ -343,11 +343,11 @@ static bool run_batch(struct engine *engine, struct batch_run *run, struct error
         group += group < last && query == group[1].first_query;
         uint32_t nth = query - group->first_query;
         uint32_t own = group->first_excluded == NO_ID ? NO_ID : group->first_excluded + nth;
-        answer(batch, device_index, query,
-               batch->op == &knn_op
-                   ? key_range_within(group->max_key, own, group->first_result + nth * group->k,
-                                      group->k)
-                   : batch->key_ranges[query]);
+        struct key_range range = batch->key_ranges[query];
+        if (batch->op == &knn_op)
+            key_range_set(&range, group->max_key, own, group->first_result + nth * group->k,
+                          group->k);
+        answer(batch, device_index, query, range);
     }
     return true;
 }

@@ -4,9 +4,9 @@
 #ifndef DAEMON_CORE_CORE_H
 #define DAEMON_CORE_CORE_H
 
-#include "daemon/core/counters.h"
 #include "daemon/core/scheduler/compile_queue.h"
 #include "daemon/core/scheduler/work_queue.h"
+#include "daemon/core/task.h"
 #include "daemon/store/store.h"
 
 /* Fixed at the start. */

@@ -1,5 +1,15 @@
 #include "daemon/core/task.h"
 
+#include <stdlib.h>
+
+void task_fail(struct task *task, const struct error *error)
+{
+    task->progress = PROGRESS_DONE;
+    task->outcome = error->code;
+    free(task->sink.frame);
+    task->sink.frame = task->sink.front->encode_error(task->sink.request_id, error);
+}
+
 void mailbox_init(struct mailbox *mailbox, void (*wake)(struct mailbox *mailbox))
 {
     *mailbox = (struct mailbox){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, .wake = wake};

@@ -16,34 +16,35 @@
 
 /* ---- Sinks ---- */
 
-/* Where a request's results go. The front that decoded the request implements it, and alone knows
- * what they look like to the client. */
-struct sink {
-    const struct sink_ops *ops;
-    uint64_t request_id;
-    void *buffer; /* the front's: the reply that has yet to be sent */
+/* A reply as the client will get it. It is one allocation, which is opaque to the core. */
+struct frame;
+
+/* The protocol that a client speaks. A frame is NULL if memory is short. */
+struct front {
+    /* An id of 0 is about the whole connection. */
+    struct frame *(*encode_error)(uint64_t id, const struct error *error);
+    /* A search writes on a device worker, into a frame that its loop has reserved, because malloc
+     * is slow to free another thread's. This makes one for a result with so many bytes of arrays,
+     * and sets `size` to its capacity. */
+    struct frame *(*reserve)(size_t array_bytes, size_t *size);
 };
 
-struct sink_ops {
+/* Where a request's results go. The front that decoded the request makes it, and alone knows what
+ * they look like to the client. */
+struct sink {
+    const struct front *front;
+    uint64_t request_id;
     /* Encodes one result, of the type that the request's spec names. The result is borrowed. */
     void (*write)(struct sink *sink, const void *result, bool more);
-    /* Ends the request with an error, in place of any reply that is reserved. */
-    void (*write_error)(struct sink *sink, const struct error *error);
-
-    /* A search writes on a device worker, into memory that its loop has reserved, because malloc is
-     * slow to free another thread's. This makes room for a result with so many bytes of arrays.
-     * Returns the bytes allocated, or 0 if memory is short. */
-    size_t (*reserve)(struct sink *sink, size_t array_bytes);
-    /* On the loop: frees whatever is reserved or unsent. */
-    void (*discard)(struct sink *sink);
+    struct frame *frame; /* reserved or unsent; the session sends or frees it */
 };
 
 /* ---- Tasks ---- */
 
 enum progress {
-    PROGRESS_DONE,   /* the sink has the last reply */
-    PROGRESS_MORE,   /* the sink has a reply, and the task must be submitted again */
     PROGRESS_SILENT, /* there is no reply yet, and the task must be submitted again */
+    PROGRESS_MORE,   /* the sink has a reply, and the task must be submitted again */
+    PROGRESS_DONE,   /* the sink has the last reply */
 };
 
 struct task {
@@ -55,6 +56,7 @@ struct task {
     const char *index_name;  /* of a search, for the log */
     bool is_streamed;        /* it searches a streamed index */
     bool is_irrevocable;     /* no deadline or Cancel may end it, as its change will take effect */
+    enum progress progress;  /* since it was last submitted */
     enum error_code outcome; /* set by the time that it is done */
     struct mailbox *mailbox;
     struct list link; /* in whatever queue it waits in */
@@ -74,19 +76,20 @@ struct task_ops {
     void (*submit)(struct task *task);
     /* Takes the task back and returns true, or else asks that it be posted soon. May be NULL. */
     bool (*cancel)(struct task *task);
-    /* Called once the task has been collected from the mailbox. */
-    enum progress (*complete)(struct task *task);
     void (*destroy)(struct task *task);
     /* The devices that could keep it in flight for ever, were they to hang. May be NULL. */
     device_set (*devices_awaited)(struct task *task);
 };
 
-/* Makes an error the task's outcome, and its last reply. */
-static inline void task_fail(struct task *task, const struct error *error)
+/* Writes a result to the sink, at most once before the task is next posted. */
+static inline void task_reply(struct task *task, const void *result, bool more)
 {
-    task->outcome = error->code;
-    task->sink.ops->write_error(&task->sink, error);
+    task->progress = more ? PROGRESS_MORE : PROGRESS_DONE;
+    task->sink.write(&task->sink, result, more);
 }
+
+/* Makes an error the task's outcome, and its last reply. */
+void task_fail(struct task *task, const struct error *error);
 
 /* ---- Mailboxes ---- */
 

@@ -128,6 +128,7 @@ static void submit(struct task *task)
 {
     task->in_flight = true;
     task->mailbox->in_flight++;
+    task->progress = PROGRESS_SILENT;
     task->ops->submit(task);
     task->session->reserved_bytes += task->reserved_bytes;
     session_account(task->session);
@@ -137,6 +138,12 @@ static void mark_idle(struct task *task)
 {
     task->in_flight = false;
     task->mailbox->in_flight--;
+}
+
+static void destroy(struct task *task)
+{
+    free(task->sink.frame);
+    task->ops->destroy(task);
 }
 
 void session_open_task(struct session *session, struct task *task, struct sink sink,
@@ -194,7 +201,7 @@ static void close_task(struct session *session, struct task *task, unsigned outc
         mark_idle(task);
     else
         return; /* sessions_deliver() will find it unwanted */
-    task->ops->destroy(task);
+    destroy(task);
 }
 
 void session_fail_task(struct session *session, struct task *task, const struct error *error)
@@ -246,10 +253,9 @@ static void resume_stalled(struct session *session)
 }
 
 /* A client's queue counts only what a frame holds, so the frame must not keep room to spare. */
-static struct frame *take_reply(struct task *task)
+static struct frame *trim_reply(const struct task *task)
 {
-    struct frame *frame = task->sink.buffer, *trimmed = NULL;
-    task->sink.buffer = NULL;
+    struct frame *frame = task->sink.frame, *trimmed = NULL;
     if (task->outcome == ERROR_NONE && frame != NULL &&
         frame->size + MAX_SLACK < task->reserved_bytes)
         trimmed = realloc(frame, sizeof *frame + frame->size);
@@ -267,14 +273,16 @@ void sessions_deliver(struct loop_context *context)
         list_remove(link);
         mark_idle(task);
         if (session == NULL) {
-            task->ops->destroy(task);
+            destroy(task);
             continue;
         }
         session->reserved_bytes -= task->reserved_bytes;
-        enum progress progress = task->ops->complete(task);
-        if (progress != PROGRESS_SILENT)
-            session_send(session, take_reply(task));
-        if (progress != PROGRESS_DONE) {
+        if (task->progress != PROGRESS_SILENT)
+            session_send(session, trim_reply(task));
+        else
+            free(task->sink.frame);
+        task->sink.frame = NULL;
+        if (task->progress != PROGRESS_DONE) {
             list_append(&session->stalled, link);
             resume_stalled(session);
         } else {

@@ -62,13 +62,6 @@ struct peer {
     char name[CLIENT_NAME_SIZE];
 };
 
-/* What a session needs of the protocol that it speaks. Besides, the buffer of each sink that the
- * front makes must be a struct frame, or NULL if memory was short. */
-struct front {
-    /* Returns NULL if memory is short. An id of 0 is about the whole connection. */
-    struct frame *(*encode_error)(uint64_t id, const struct error *error);
-};
-
 struct session {
     struct loop_context *context;
     struct peer *peer;

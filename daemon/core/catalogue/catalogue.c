@@ -223,6 +223,8 @@ static struct refusal *refusal_of(struct catalogue *catalogue, struct owner_id o
 struct index *catalogue_find(struct catalogue *catalogue, struct owner_id owner, const char *name,
                              struct error *error)
 {
+    if (!check_index_name(name, error))
+        return NULL;
     pthread_mutex_lock(&catalogue->lock);
     struct index *index = catalogue_look_up(catalogue, owner, name);
     const struct refusal *refusal = index == NULL ? refusal_of(catalogue, owner, name) : NULL;
@@ -271,13 +273,13 @@ void catalogue_each(struct catalogue *catalogue, struct owner_id owner,
 
 /* ---- Describing ---- */
 
-void index_describe(const struct index *index, struct sink *sink, bool more)
+void index_describe(const struct index *index, struct index_info *info)
 {
     const struct dataset *data = &index->data;
     const struct placement *placement = &index->placement;
     device_set active = index_active_devices(index, default_op(data));
     uint32_t devices = (uint32_t)__builtin_popcount(active);
-    struct index_info info = {
+    *info = (struct index_info){
         .name = index->name,
         .generation = data->generation,
         .columns = data->columns,
@@ -293,30 +295,7 @@ void index_describe(const struct index *index, struct sink *sink, bool more)
         .device_bytes = reservation_on_devices(&index->reservation),
         .coordinate_unit = "",
     };
-    kind_ops(data->kind)->describe(data, &info);
-    sink->ops->write(sink, &info, more);
-}
-
-bool catalogue_describe(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                        struct sink *sink, struct error *error)
-{
-    struct index *index =
-        check_index_name(name, error) ? catalogue_find(catalogue, owner, name, error) : NULL;
-    if (index == NULL)
-        return false;
-    index_describe(index, sink, false);
-    index_release(index);
-    return true;
-}
-
-static void list_one(const struct index *index, void *sink)
-{
-    index_describe(index, sink, true);
-}
-
-void catalogue_list(struct catalogue *catalogue, struct owner_id owner, struct sink *sink)
-{
-    catalogue_each(catalogue, owner, list_one, sink);
+    kind_ops(data->kind)->describe(data, info);
 }
 
 /* ---- Owners ---- */

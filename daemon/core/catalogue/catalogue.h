@@ -13,7 +13,6 @@
 #include "daemon/core/scheduler/device_monitor.h"
 #include "daemon/core/scheduler/estimates.h"
 #include "daemon/core/spec.h"
-#include "daemon/core/task.h"
 
 /* Bytes of memory, on each device and on the host. */
 struct reservation {
@@ -117,7 +116,7 @@ bool index_is_streamed(const struct index *index, const struct op *op);
 struct index *catalogue_look_up(struct catalogue *catalogue, struct owner_id owner,
                                 const char *name);
 
-/* Returns a reference to release, or NULL. */
+/* Checks the name. Returns a reference to release, or NULL. */
 struct index *catalogue_find(struct catalogue *catalogue, struct owner_id owner, const char *name,
                              struct error *error);
 
@@ -140,7 +139,7 @@ enum placement_kind {
     PLACEMENT_STREAMED,
 };
 
-/* The result that tells a client about an index. docs/protocol.md explains the fields. */
+/* What a client is told about an index. docs/protocol.md explains the fields. */
 struct index_info {
     const char *name;
     uint64_t generation;
@@ -169,13 +168,8 @@ struct index_info {
     bool ignore_case;
 };
 
-/* These write a struct index_info to the sink before they return. */
-void index_describe(const struct index *index, struct sink *sink, bool more);
-bool catalogue_describe(struct catalogue *catalogue, struct owner_id owner, const char *name,
-                        struct sink *sink, struct error *error);
-
-/* Writes one for each index that catalogue_each() visits, all with `more` set. */
-void catalogue_list(struct catalogue *catalogue, struct owner_id owner, struct sink *sink);
+/* The description borrows from the index. */
+void index_describe(const struct index *index, struct index_info *info);
 
 /* ---- Owners ---- */
 

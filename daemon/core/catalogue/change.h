@@ -1,5 +1,5 @@
-/* The requests that change the catalogue: uploads and drops. Each is a task that needs a sink
- * before it is submitted. No spec or name is borrowed. */
+/* What changes the catalogue: uploads, drops, and the restore at the start. The first two are tasks
+ * that need a sink before they are submitted. No spec or name is borrowed. */
 #ifndef DAEMON_CORE_CATALOGUE_CHANGE_H
 #define DAEMON_CORE_CATALOGUE_CHANGE_H
 
@@ -30,7 +30,7 @@ struct upload_piece {
 };
 
 /* Returns an upload that collects pieces until it is submitted, which commits it; or NULL. Its
- * result is a struct index_info. `client` is a name for the log. */
+ * result is the struct index. `client` is a name for the log. */
 struct task *upload_create(struct core *core, const struct upload_spec *spec, const char *client,
                            struct error *error);
 
@@ -40,5 +40,14 @@ bool upload_append(struct task *task, const struct upload_piece *piece, struct e
 /* Returns a drop, which cannot be cancelled once it is submitted; or NULL. Its result is NULL. */
 struct task *drop_create(struct core *core, struct owner_id owner, const char *name,
                          const char *client, struct error *error);
+
+/* Brings back the indexes of the data folder, before any client is served. Blocks. A file that
+ * cannot be served is logged, refused and kept, which is no failure; a device that fails is one.
+ * Setting `cancel` makes it return soon. */
+bool restore_indexes(struct core *core, const atomic_bool *cancel, struct error *error);
+
+/* Notes on a stored index's file how much memory it has on each device, for the next start to give
+ * back. Blocks. */
+void restore_note_reservation(const struct core *core, const struct index *index);
 
 #endif

@@ -12,7 +12,6 @@ struct drop {
     uint64_t sequence;
     struct owner_id owner;
     char name[MAX_NAME + 1], client[CLIENT_NAME_SIZE];
-    struct error error;
 };
 
 static struct drop *drop_of(struct task *task)
@@ -27,15 +26,16 @@ static void take_effect(struct job *job)
     bool is_temporary = owner_is_set(drop->owner);
     struct error error;
     if (!catalogue_has(&core->catalogue, drop->owner, drop->name, &error)) {
-        drop->error = error;
+        task_fail(&drop->task, &error);
     } else if (core->store != NULL && !is_temporary &&
                !store_remove(core->store, drop->name, &error)) {
-        drop->error = error;
+        task_fail(&drop->task, &error);
         log_error("dropping %s for %s: %s", drop->name, drop->client, error.message);
     } else {
         catalogue_drop(&core->catalogue, drop->owner, drop->name, drop->sequence);
         log_line("dropped %s%s, for %s", drop->name, is_temporary ? " (temporary)" : "",
                  drop->client);
+        task_reply(&drop->task, NULL, false);
     }
     task_post(&drop->task);
 }
@@ -47,16 +47,6 @@ static void submit(struct task *task)
     pool_submit(drop->core->commit_thread, &drop->job);
 }
 
-static enum progress complete(struct task *task)
-{
-    const struct error *error = &drop_of(task)->error;
-    if (error->code != ERROR_NONE)
-        task_fail(task, error);
-    else
-        task->sink.ops->write(&task->sink, NULL, false);
-    return PROGRESS_DONE;
-}
-
 static void destroy(struct task *task)
 {
     free(drop_of(task));
@@ -65,7 +55,6 @@ static void destroy(struct task *task)
 static const struct task_ops drop_task_ops = {
     .kind = REQUEST_DROP,
     .submit = submit,
-    .complete = complete,
     .destroy = destroy,
 };
 

@@ -30,8 +30,6 @@ struct upload {
     struct index_size size;
     struct draft *draft;
     atomic_bool cancel;
-    bool failed;
-    struct error error;
 };
 
 /* An index that release 1.0 stored, while it is brought up to date in memory. It has been read, but

@@ -1,7 +1,5 @@
 /* Restoring reads every file's header, plans and reserves the memory of all together, and only then
  * reads the bodies. So what serves does not depend on the order of the files. */
-#include "daemon/core/catalogue/restore.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/core/catalogue/kind.h"
-#include "daemon/core/catalogue/restore.h"
 
 /* Builds use every CPU, so they must yield to the threads that answer queries. */
 #define BUILD_NICENESS 10
@@ -21,13 +20,11 @@ static struct upload *upload_of(struct task *task)
     return CONTAINER_OF(task, struct upload, task);
 }
 
-static void post_outcome(struct upload *upload, bool ok)
+static void fail(struct upload *upload, const struct error *error)
 {
-    upload->failed = !ok;
-    if (!ok && upload->error.code != ERROR_CANCELLED)
-        log_error("loading %s for %s: %s", upload->index->name, upload->client,
-                  upload->error.message);
-    task_post(&upload->task);
+    if (error->code != ERROR_CANCELLED)
+        log_error("loading %s for %s: %s", upload->index->name, upload->client, error->message);
+    task_fail(&upload->task, error);
 }
 
 /* ---- On a builder ---- */
@@ -49,7 +46,10 @@ static void build(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILD_NICENESS); /* its threads inherit this */
-    post_outcome(upload, make_index(upload, &upload->error));
+    struct error error;
+    if (!make_index(upload, &error))
+        fail(upload, &error);
+    task_post(&upload->task);
 }
 
 /* ---- On the commit thread ---- */
@@ -78,20 +78,15 @@ static bool check_not_emptying(const struct upload *upload, struct owner_id owne
                 shape.kind->entries, index->name);
 }
 
-static bool may_publish(const struct upload *upload, struct error *error)
-{
-    const struct index *index = upload->index;
-    if (owner_is_set(index->owner) && !catalogue_has_owner(index->catalogue, index->owner, error))
-        return false;
-    return check_not_emptying(upload, index->owner, error);
-}
-
 static bool publish(struct upload *upload, struct error *error)
 {
     struct index *index = upload->index;
+    if (owner_is_set(index->owner) && !catalogue_has_owner(index->catalogue, index->owner, error))
+        return false;
     /* This gives back what the build took, and checks that the name still has a place. */
     upload->size.build_size = 0;
-    if (!may_publish(upload, error) || !index_reserve(index, &upload->size, error))
+    if (!check_not_emptying(upload, index->owner, error) ||
+        !index_reserve(index, &upload->size, error))
         return false;
     struct draft *draft = upload->draft;
     upload->draft = NULL;
@@ -126,7 +121,12 @@ static bool take_effect(struct upload *upload, struct error *error)
 static void commit(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
-    post_outcome(upload, take_effect(upload, &upload->error));
+    struct error error;
+    if (take_effect(upload, &error))
+        task_reply(&upload->task, upload->index, false);
+    else
+        fail(upload, &error);
+    task_post(&upload->task);
 }
 
 /* ---- The task ---- */
@@ -149,18 +149,6 @@ static bool cancel(struct task *task)
 {
     upload_of(task)->cancel = true;
     return false;
-}
-
-static enum progress complete(struct task *task)
-{
-    struct upload *upload = upload_of(task);
-    if (upload->failed)
-        task_fail(task, &upload->error);
-    else if (task->is_irrevocable)
-        index_describe(upload->index, &task->sink, false);
-    else
-        return PROGRESS_SILENT;
-    return PROGRESS_DONE;
 }
 
 static void dispose(struct job *job)
@@ -190,7 +178,6 @@ static const struct task_ops commit_task_ops = {
     .kind = REQUEST_COMMIT,
     .submit = submit,
     .cancel = cancel,
-    .complete = complete,
     .destroy = destroy,
     .devices_awaited = devices_awaited,
 };

@@ -9,11 +9,11 @@
 #include "daemon/core/spec.h"
 
 struct query {
-    const struct query_handler *handler;
-    const void *spec; /* of the type that the handler names */
     const char *index_name;
     struct owner_id owner;
     uint64_t generation; /* that must answer, or 0 for any */
+    const struct query_handler *handler;
+    const void *spec; /* of the type that the handler names */
 };
 
 /* ---- Queries that are points ---- */

@@ -11,11 +11,6 @@ static struct search *search_of_task(struct task *task)
     return CONTAINER_OF(task, struct search, task);
 }
 
-static struct search *search_of_item(struct work_item *item)
-{
-    return CONTAINER_OF(item, struct search, item);
-}
-
 /* ---- A loop's context ---- */
 
 /* One reference to an index, which all of a loop's searches of it share. */
@@ -51,8 +46,6 @@ static struct index_ref *index_ref_take(struct search_context *context, struct o
         }
     }
 
-    if (!check_index_name(name, error))
-        return NULL;
     struct index_ref *ref = malloc(sizeof *ref);
     if (ref == NULL) {
         error_no_memory(error);
@@ -102,35 +95,7 @@ bool check_k(uint32_t k, struct error *error)
     return k <= MAX_K || FAIL(error, ERROR_LIMIT, "k is %u, above the limit of %u", k, MAX_K);
 }
 
-/* ---- On other threads ---- */
-
-void search_fill(struct work_item *item, struct batch *batch)
-{
-    struct search *search = search_of_item(item);
-    search->handler->fill(search, batch);
-}
-
-struct task *search_answer(struct work_item *item, struct batch *batch, void *scratch)
-{
-    struct search *search = search_of_item(item);
-    item->resumed = true;
-    item->failures = 0;
-    search->handler->answer(search, batch, scratch);
-    return &search->task;
-}
-
-struct task *search_retry(struct work_item *item)
-{
-    item->resumed = true;
-    return &search_of_item(item)->task;
-}
-
-struct task *search_fail(struct work_item *item, const struct error *error)
-{
-    struct task *task = &search_of_item(item)->task;
-    task_fail(task, error);
-    return task;
-}
+/* ---- The task ---- */
 
 /* Unless no device can run its op, the search returns without a reply, to be submitted again. */
 static void on_compiled(struct compile_waiter *waiter, const struct error *error)
@@ -140,8 +105,6 @@ static void on_compiled(struct compile_waiter *waiter, const struct error *error
         task_fail(&search->task, error);
     task_post(&search->task);
 }
-
-/* ---- The task ---- */
 
 /* Returns the devices that must compile the step's op before it can run. Any others that lack the
  * op catch up in the background. */
@@ -175,7 +138,6 @@ static bool try_submit(struct search *search, struct error *error)
     struct work_item *item = &search->item;
     size_t array_bytes = search->handler->plan(search);
     task->reserved_bytes = 0;
-    search->has_reply = false;
 
     if (search->count > 0) {
         device_set usable =
@@ -189,8 +151,8 @@ static bool try_submit(struct search *search, struct error *error)
             return await_compiler(search, awaited, error);
     }
 
-    task->reserved_bytes = task->sink.ops->reserve(&task->sink, array_bytes);
-    if (task->reserved_bytes == 0)
+    task->sink.frame = task->sink.front->reserve(array_bytes, &task->reserved_bytes);
+    if (task->sink.frame == NULL)
         return error_no_memory(error);
     if (search->count > 0) {
         atomic_store_explicit(&item->devices, 0, memory_order_relaxed);
@@ -220,30 +182,14 @@ static bool cancel(struct task *task)
            compile_queue_withdraw(&core->compiler, &search->waiter);
 }
 
-static enum progress complete(struct task *task)
+static void destroy(struct task *task)
 {
-    const struct search *search = search_of_task(task);
-    if (task->outcome != ERROR_NONE)
-        return PROGRESS_DONE;
-    if (search->has_reply)
-        return search_has_more(search) ? PROGRESS_MORE : PROGRESS_DONE;
-    task->sink.ops->discard(&task->sink);
-    return PROGRESS_SILENT;
-}
-
-static void search_free(struct search *search)
-{
+    struct search *search = search_of_task(task);
     if (search->handler->clear != NULL)
         search->handler->clear(search);
     index_ref_release(search->index_ref);
     free(search->extra);
     free(search);
-}
-
-static void destroy(struct task *task)
-{
-    task->sink.ops->discard(&task->sink);
-    search_free(search_of_task(task));
 }
 
 static device_set devices_awaited(struct task *task)
@@ -255,7 +201,6 @@ static const struct task_ops search_task_ops = {
     .kind = REQUEST_QUERY,
     .submit = submit,
     .cancel = cancel,
-    .complete = complete,
     .destroy = destroy,
     .devices_awaited = devices_awaited,
 };
@@ -305,6 +250,6 @@ struct task *search_create(struct search_context *context, struct client_queues 
     search->item.index = index;
     if (query->handler->start(search, query->spec, error))
         return &search->task;
-    search_free(search);
+    destroy(&search->task);
     return NULL;
 }

@@ -8,7 +8,6 @@
 
 #include "daemon/core/core.h"
 #include "daemon/core/queries/query.h"
-#include "daemon/core/task.h"
 
 /* ---- For an event loop ---- */
 
@@ -29,22 +28,12 @@ void search_context_flush(struct search_context *context);
 struct task *search_create(struct search_context *context, struct client_queues *client,
                            const struct query *query, struct error *error);
 
-/* ---- For the device worker that has taken a search's work item ---- */
+/* ---- For handlers, and the device workers that call them ---- */
 
 /* The most bytes of arrays in one piece of a reply. */
 #define PIECE_BYTES ((size_t)4 << 20)
 /* Each worker lends this much to the handlers, for the arrays that a batch does not hold. */
 #define SCRATCH_BYTES (3 * PIECE_BYTES)
-
-/* Writes the slice's queries into the batch. */
-void search_fill(struct work_item *item, struct batch *batch);
-
-/* One of these ends the step, and returns the task to post. */
-struct task *search_answer(struct work_item *item, struct batch *batch, void *scratch);
-struct task *search_retry(struct work_item *item);
-struct task *search_fail(struct work_item *item, const struct error *error);
-
-/* ---- For handlers ---- */
 
 /* The first member of each handler's own struct. */
 struct search {
@@ -57,7 +46,6 @@ struct search {
     uint64_t first_row; /* the client's number for the first query */
     uint32_t count;     /* of its queries */
     uint32_t answered;  /* of those; a step starts with the next */
-    bool has_reply;     /* from this step */
     void *extra;        /* see search_allocate() */
 };
 
@@ -98,8 +86,7 @@ static inline bool search_has_more(const struct search *search)
 /* Writes a result to the sink. It is the last if every query has been answered. */
 static inline void search_reply(struct search *search, const void *result)
 {
-    search->has_reply = true;
-    search->task.sink.ops->write(&search->task.sink, result, search_has_more(search));
+    task_reply(&search->task, result, search_has_more(search));
 }
 
 /* Looks up the labels of so many ids, and puts them in `labels`. */

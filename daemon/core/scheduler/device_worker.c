@@ -19,6 +19,11 @@ struct device_worker {
     max_align_t scratch[]; /* SCRATCH_BYTES, for the handlers */
 };
 
+static struct search *search_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct search, item.link);
+}
+
 static void record(struct counters *counters, const struct batch_plan *plan, uint64_t start)
 {
     LIST_EACH (link, &plan->items)
@@ -73,7 +78,7 @@ static bool run_batch(struct device_worker *worker, struct error *error)
     struct batch_plan *plan = &worker->plan;
     struct batch_run *run = &worker->run;
     LIST_EACH (link, &plan->items)
-        search_fill(work_item_at(link), plan->batch);
+        search_at(link)->handler->fill(search_at(link), plan->batch);
     worker->start = core->now();
     *run = (struct batch_run){
         .device_index = plan->index->device_index,
@@ -119,17 +124,22 @@ static void serve(struct device_worker *worker)
     bool ok = !is_stranded && run_batch(worker, &error);
     work_queue_finish(&worker->core->queue, plan);
 
-    /* Small replies go together. Each large one can be sent while the next is made. */
+    /* A search that gets neither an answer nor an error is submitted again. Small replies go
+     * together. Each large one can be sent while the next is made. */
     struct list completions;
     list_init(&completions);
     LIST_EACH (link, &plan->items) {
-        struct work_item *item = work_item_at(link);
-        bool retry =
-            !ok && (is_stranded || worker->is_stopped || can_retry_elsewhere(worker, item));
+        struct search *search = search_at(link);
         list_remove(link);
-        completions_add(&completions, ok      ? search_answer(item, plan->batch, worker->scratch)
-                                      : retry ? search_retry(item)
-                                              : search_fail(item, &error));
+        search->item.resumed = true;
+        if (ok) {
+            search->item.failures = 0;
+            search->handler->answer(search, plan->batch, worker->scratch);
+        } else if (!is_stranded && !worker->is_stopped &&
+                   !can_retry_elsewhere(worker, &search->item)) {
+            task_fail(&search->task, &error);
+        }
+        completions_add(&completions, &search->task);
         if (plan->priority == PRIORITY_BULK)
             completions_post(&completions);
     }

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/core/catalogue/restore.h"
+#include "daemon/core/catalogue/change.h"
 #include "daemon/server/net/http.h"
 #include "daemon/server/net/listener.h"
 #include "proto/address.h"

@@ -10,19 +10,17 @@ struct call {
     struct session *session;
     const Knnd__Request *request;
     struct owner_id owner;
-    struct sink sink; /* for its task, if it opens one */
 };
 
-/* How one kind of request is served. */
-struct route {
-    /* Decodes the request, and replies or opens a task unless it fails. */
-    bool (*serve)(struct call *call, struct error *error);
-    enum request_kind kind;
-    struct sink_ops sink;
-};
+/* The sink for a task that the call opens. */
+static inline struct sink sink_of(const struct call *call,
+                                  void (*write)(struct sink *sink, const void *result, bool more))
+{
+    return (struct sink){call->session->front, call->request->id, .write = write};
+}
 
-/* Returns NULL unless the request is a query. */
-const struct route *find_query_route(const Knnd__Request *request);
+/* Decodes a query of any kind, and opens its task unless it fails. */
+bool serve_query(struct call *call, struct error *error);
 
 static inline struct bytes bytes_from_wire(ProtobufCBinaryData bytes)
 {
@@ -55,22 +53,14 @@ struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, vo
 
 struct frame *reply_done(uint64_t id);
 struct frame *reply_error(uint64_t id, const struct error *error);
-struct frame *reply_index(uint64_t id, bool more, const struct index_info *info);
+struct frame *reply_index(uint64_t id, bool more, const struct index *index);
 
-/* ---- Sinks whose buffer is a frame ---- */
-
-void frame_sink_write_error(struct sink *sink, const struct error *error);
-size_t frame_sink_reserve(struct sink *sink, size_t array_bytes);
-void frame_sink_discard(struct sink *sink);
-
-#define FRAME_SINK(write)                                                     \
-    {                                                                         \
-        write, frame_sink_write_error, frame_sink_reserve, frame_sink_discard \
-    }
+/* As `reserve` in struct front. */
+struct frame *reply_reserve(size_t array_bytes, size_t *size);
 
 /* Packs a reply into the frame that the sink has reserved. The filler is the one that `body` holds,
  * or NULL. */
-void frame_sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
-                     const struct frame_filler *filler);
+void sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
+               const struct frame_filler *filler);
 
 #endif

@@ -7,7 +7,7 @@
 #include "daemon/server/protobuf/codec.h"
 #include "proto/wire.h"
 
-const struct front protobuf_front = {.encode_error = reply_error};
+const struct front protobuf_front = {.encode_error = reply_error, .reserve = reply_reserve};
 
 static bool done(struct call *call)
 {
@@ -115,46 +115,51 @@ static bool upload_piece(struct call *call, struct error *error)
     return request_upload_piece(call->session, wire->upload, &piece, error) && done(call);
 }
 
+static void encode_index(struct sink *sink, const void *index, bool more)
+{
+    sink->frame = reply_index(sink->request_id, more, index);
+}
+
 static bool upload_commit(struct call *call, struct error *error)
 {
-    return request_upload_commit(call->session, call->request->upload_commit->upload, call->sink,
-                                 call->request->timeout_ms, error);
-}
-
-static void encode_index(struct sink *sink, const void *info, bool more)
-{
-    sink->buffer = reply_index(sink->request_id, more, info);
-}
-
-static bool drop(struct call *call, struct error *error)
-{
-    return request_drop(call->session, call->owner, call->request->drop->name, call->sink, error);
+    return request_upload_commit(call->session, call->request->upload_commit->upload,
+                                 sink_of(call, encode_index), call->request->timeout_ms, error);
 }
 
 static void encode_done(struct sink *sink, const void *nothing, bool more)
 {
     (void)nothing, (void)more;
-    sink->buffer = reply_done(sink->request_id);
+    sink->frame = reply_done(sink->request_id);
 }
 
-/* The sink of a request that is no task: it is still in its call, and sends at once. */
-static void send_index(struct sink *sink, const void *info, bool more)
+static bool drop(struct call *call, struct error *error)
 {
-    session_send(CONTAINER_OF(sink, struct call, sink)->session,
-                 reply_index(sink->request_id, more, info));
+    return request_drop(call->session, call->owner, call->request->drop->name,
+                        sink_of(call, encode_done), error);
+}
+
+static void list_one(const struct index *index, void *context)
+{
+    const struct call *call = context;
+    session_send(call->session, reply_index(call->request->id, true, index));
 }
 
 static bool list(struct call *call, struct error *error)
 {
     (void)error;
-    catalogue_list(&call->session->context->core->catalogue, call->owner, &call->sink);
+    catalogue_each(&call->session->context->core->catalogue, call->owner, list_one, call);
     return done(call);
 }
 
 static bool info(struct call *call, struct error *error)
 {
-    return catalogue_describe(&call->session->context->core->catalogue, call->owner,
-                              call->request->info->name, &call->sink, error);
+    struct index *index = catalogue_find(&call->session->context->core->catalogue, call->owner,
+                                         call->request->info->name, error);
+    if (index == NULL)
+        return false;
+    session_send(call->session, reply_index(call->request->id, false, index));
+    index_release(index);
+    return true;
 }
 
 /* ---- Routing ---- */
@@ -165,29 +170,26 @@ static bool nothing(struct call *call, struct error *error)
     return FAIL(error, ERROR_INVALID, "the request asks for nothing");
 }
 
-/* All but queries, which have a table of their own. */
-static const struct route routes[] = {
-    [KNND__REQUEST__BODY__NOT_SET] = {nothing, REQUEST_OTHER, {0}},
-    [KNND__REQUEST__BODY_HELLO] = {hello, REQUEST_HELLO, {0}},
-    [KNND__REQUEST__BODY_KEEP_ALIVE] = {keep_alive, REQUEST_OTHER, {0}},
-    [KNND__REQUEST__BODY_CANCEL] = {cancel, REQUEST_OTHER, {0}},
-    [KNND__REQUEST__BODY_STATS] = {stats, REQUEST_OTHER, {0}},
-    [KNND__REQUEST__BODY_UPLOAD_BEGIN] = {upload_begin, REQUEST_UPLOAD, {0}},
-    [KNND__REQUEST__BODY_UPLOAD_PIECE] = {upload_piece, REQUEST_UPLOAD, {0}},
-    [KNND__REQUEST__BODY_UPLOAD_COMMIT] = {upload_commit, REQUEST_COMMIT, FRAME_SINK(encode_index)},
-    [KNND__REQUEST__BODY_DROP] = {drop, REQUEST_DROP, FRAME_SINK(encode_done)},
-    [KNND__REQUEST__BODY_LIST] = {list, REQUEST_OTHER, {.write = send_index}},
-    [KNND__REQUEST__BODY_INFO] = {info, REQUEST_OTHER, {.write = send_index}},
-};
+static const struct route {
+    /* Decodes the request, and replies or opens a task unless it fails. */
+    bool (*serve)(struct call *call, struct error *error);
+    enum request_kind kind;
+} query_route = {serve_query, REQUEST_QUERY};
 
-static const struct route *find_route(const Knnd__Request *request)
-{
-    size_t body = request->body_case;
-    if (body < sizeof routes / sizeof *routes && routes[body].serve != NULL)
-        return &routes[body];
-    const struct route *route = find_query_route(request);
-    return route != NULL ? route : &routes[KNND__REQUEST__BODY__NOT_SET];
-}
+/* Any body without a row is a query. */
+static const struct route routes[] = {
+    [KNND__REQUEST__BODY__NOT_SET] = {nothing, REQUEST_OTHER},
+    [KNND__REQUEST__BODY_HELLO] = {hello, REQUEST_HELLO},
+    [KNND__REQUEST__BODY_KEEP_ALIVE] = {keep_alive, REQUEST_OTHER},
+    [KNND__REQUEST__BODY_CANCEL] = {cancel, REQUEST_OTHER},
+    [KNND__REQUEST__BODY_STATS] = {stats, REQUEST_OTHER},
+    [KNND__REQUEST__BODY_UPLOAD_BEGIN] = {upload_begin, REQUEST_UPLOAD},
+    [KNND__REQUEST__BODY_UPLOAD_PIECE] = {upload_piece, REQUEST_UPLOAD},
+    [KNND__REQUEST__BODY_UPLOAD_COMMIT] = {upload_commit, REQUEST_COMMIT},
+    [KNND__REQUEST__BODY_DROP] = {drop, REQUEST_DROP},
+    [KNND__REQUEST__BODY_LIST] = {list, REQUEST_OTHER},
+    [KNND__REQUEST__BODY_INFO] = {info, REQUEST_OTHER},
+};
 
 /* Checks a message in an arena, and those inside it. Ignoring an option that a newer client set, or
  * the rest of a string after a NUL, could give the client a wrong answer. */
@@ -226,8 +228,10 @@ static void refuse(struct session *session, const Knnd__Request *request, const 
 /* Returns false if the request's error is the connection's too. */
 static bool serve(struct session *session, const Knnd__Request *request, struct error *error)
 {
-    const struct route *route = find_route(request);
-    struct call call = {session, request, .sink = {&route->sink, .request_id = request->id}};
+    size_t body = request->body_case;
+    bool has_row = body < sizeof routes / sizeof *routes && routes[body].serve != NULL;
+    const struct route *route = has_row ? &routes[body] : &query_route;
+    struct call call = {session, request, NO_OWNER};
     /* A greeting may come from a newer client, with fields that this server does not know. */
     bool is_hello = route->kind == REQUEST_HELLO;
     bool ok = (is_hello || (check_fields(&request->base, error) &&

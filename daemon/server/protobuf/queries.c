@@ -1,14 +1,15 @@
-/* Queries on the wire. Each kind has a decoder, which makes its spec without copying an array; an
- * encoder, which is its sink's write(); and a row of the table at the end. */
+/* Queries on the wire. Each kind has an encoder, which is its sink's write(); a decoder, which
+ * makes its spec without copying an array; and a case in serve_query(). */
 #include <stdlib.h>
 
 #include "daemon/server/protobuf/codec.h"
 
-static bool submit(struct call *call, const struct query_handler *handler, const void *spec,
-                   const char *index_name, uint64_t generation, struct error *error)
+static bool submit(struct call *call, const struct query *query,
+                   void (*encode)(struct sink *sink, const void *result, bool more),
+                   struct error *error)
 {
-    const struct query query = {handler, spec, index_name, call->owner, generation};
-    return request_query(call->session, &query, call->sink, call->request->timeout_ms, error);
+    return request_query(call->session, query, sink_of(call, encode), call->request->timeout_ms,
+                         error);
 }
 
 /* ---- Queries that are points ---- */
@@ -32,26 +33,6 @@ static struct point_spec decode_points(const Knnd__Query *query)
         .with_keys = query->with_keys,
         .row_numbers = query->row_numbers,
     };
-}
-
-static bool decode_knn(struct call *call, struct error *error)
-{
-    const Knnd__Query *query = call->request->query;
-    const struct knn_spec spec = {decode_points(query),
-                                  query->question_case == KNND__QUERY__QUESTION_K, query->k};
-    return submit(call, &knn_handler, &spec, query->name, query->generation, error);
-}
-
-static bool decode_radius(struct call *call, struct error *error)
-{
-    const Knnd__Query *query = call->request->query;
-    struct radius_spec spec = {decode_points(query),
-                               .has_radii = query->question_case == KNND__QUERY__QUESTION_RADII};
-    if (spec.has_radii)
-        spec.radii = bytes_from_wire(query->radii);
-    else
-        spec.radius = query->radius;
-    return submit(call, &radius_handler, &spec, query->name, query->generation, error);
 }
 
 struct distance_filler {
@@ -80,14 +61,7 @@ static void encode_neighbours(struct sink *sink, const void *any_result, bool mo
     body.keys = bytes_to_wire(result->keys);
     body.continued = result->continued;
     body.streamed = result->streamed;
-    frame_sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances.filler);
-}
-
-static bool decode_pairs(struct call *call, struct error *error)
-{
-    const Knnd__Query *query = call->request->query;
-    const struct pair_spec spec = {decode_points(query), bytes_from_wire(query->edges)};
-    return submit(call, &pair_handler, &spec, query->name, query->generation, error);
+    sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances.filler);
 }
 
 static void encode_pairs(struct sink *sink, const void *any_result, bool more)
@@ -99,33 +73,36 @@ static void encode_pairs(struct sink *sink, const void *any_result, bool more)
     body.below = result->bins.below;
     body.above = result->bins.above;
     body.streamed = result->streamed;
-    frame_sink_pack(sink, more, KNND__REPLY__BODY_PAIRS, &body, NULL);
+    sink_pack(sink, more, KNND__REPLY__BODY_PAIRS, &body, NULL);
+}
+
+static bool decode_query(struct call *call, struct error *error)
+{
+    const Knnd__Query *wire = call->request->query;
+    struct query query = {wire->name, call->owner, .generation = wire->generation};
+    switch (wire->question_case) {
+    case KNND__QUERY__QUESTION_EDGES:
+        query.handler = &pair_handler;
+        query.spec = &(struct pair_spec){decode_points(wire), bytes_from_wire(wire->edges)};
+        return submit(call, &query, encode_pairs, error);
+    case KNND__QUERY__QUESTION_RADIUS:
+        query.handler = &radius_handler;
+        query.spec = &(struct radius_spec){decode_points(wire), .radius = wire->radius};
+        return submit(call, &query, encode_neighbours, error);
+    case KNND__QUERY__QUESTION_RADII:
+        query.handler = &radius_handler;
+        query.spec = &(struct radius_spec){decode_points(wire), .has_radii = true,
+                                           .radii = bytes_from_wire(wire->radii)};
+        return submit(call, &query, encode_neighbours, error);
+    default:
+        query.handler = &knn_handler;
+        query.spec = &(struct knn_spec){decode_points(wire),
+                                        wire->question_case == KNND__QUERY__QUESTION_K, wire->k};
+        return submit(call, &query, encode_neighbours, error);
+    }
 }
 
 /* ---- Histograms ---- */
-
-static bool decode_histogram(struct call *call, struct error *error)
-{
-    const Knnd__Histogram *histogram = call->request->histogram;
-    struct column_bins *bins = malloc(histogram->n_bins * sizeof *bins +
-                                      histogram->n_where * sizeof(struct column_range) + 1);
-    if (bins == NULL)
-        return error_no_memory(error);
-    struct column_range *ranges = (struct column_range *)(bins + histogram->n_bins);
-    for (size_t i = 0; i < histogram->n_bins; i++)
-        bins[i] = (struct column_bins){histogram->bins[i]->column,
-                                       bytes_from_wire(histogram->bins[i]->edges)};
-    for (size_t i = 0; i < histogram->n_where; i++) {
-        const Knnd__Range *range = histogram->where[i];
-        ranges[i] = (struct column_range){range->column, range->low, range->high};
-    }
-
-    const struct histogram_spec spec = {histogram->n_bins, histogram->n_where, bins, ranges};
-    bool ok =
-        submit(call, &histogram_handler, &spec, histogram->name, histogram->generation, error);
-    free(bins);
-    return ok;
-}
 
 /* The room that is reserved counts each column's struct as an array. */
 _Static_assert(sizeof(struct bin_counts) >= 32, "a Tally has at most 32 bytes beyond its counts");
@@ -145,25 +122,34 @@ static void encode_histogram(struct sink *sink, const void *any_result, bool mor
     body.generation = result->generation;
     body.n_tallies = result->column_count;
     body.tallies = pointers;
-    frame_sink_pack(sink, more, KNND__REPLY__BODY_TALLIES, &body, NULL);
+    sink_pack(sink, more, KNND__REPLY__BODY_TALLIES, &body, NULL);
+}
+
+static bool decode_histogram(struct call *call, struct error *error)
+{
+    const Knnd__Histogram *histogram = call->request->histogram;
+    struct column_bins *bins = malloc(histogram->n_bins * sizeof *bins +
+                                      histogram->n_where * sizeof(struct column_range) + 1);
+    if (bins == NULL)
+        return error_no_memory(error);
+    struct column_range *ranges = (struct column_range *)(bins + histogram->n_bins);
+    for (size_t i = 0; i < histogram->n_bins; i++)
+        bins[i] = (struct column_bins){histogram->bins[i]->column,
+                                       bytes_from_wire(histogram->bins[i]->edges)};
+    for (size_t i = 0; i < histogram->n_where; i++) {
+        const Knnd__Range *range = histogram->where[i];
+        ranges[i] = (struct column_range){range->column, range->low, range->high};
+    }
+
+    const struct histogram_spec spec = {histogram->n_bins, histogram->n_where, bins, ranges};
+    const struct query query = {histogram->name, call->owner, histogram->generation,
+                                &histogram_handler, &spec};
+    bool ok = submit(call, &query, encode_histogram, error);
+    free(bins);
+    return ok;
 }
 
 /* ---- Matches ---- */
-
-static bool decode_match(struct call *call, struct error *error)
-{
-    const Knnd__Match *match = call->request->match;
-    const struct match_spec spec = {
-        .k = match->k,
-        .candidates = match->candidates,
-        .dtype = (enum dtype)match->dtype,
-        .lengths = bytes_from_wire(match->lengths),
-        .queries = bytes_from_wire(match->queries),
-        .first_row = match->first_row,
-        .row_numbers = match->row_numbers,
-    };
-    return submit(call, &match_handler, &spec, match->name, match->generation, error);
-}
 
 static void encode_matches(struct sink *sink, const void *any_result, bool more)
 {
@@ -177,39 +163,35 @@ static void encode_matches(struct sink *sink, const void *any_result, bool more)
     body.scores = bytes_to_wire(result->scores);
     body.distances = bytes_to_wire(result->distances);
     body.exact = bytes_to_wire(result->exact);
-    frame_sink_pack(sink, more, KNND__REPLY__BODY_MATCHES, &body, NULL);
+    sink_pack(sink, more, KNND__REPLY__BODY_MATCHES, &body, NULL);
 }
 
-/* ---- The table ---- */
-
-#define ROW(message, asks, decode, encode)                                               \
-    {                                                                                    \
-        .body = KNND__REQUEST__BODY_##message, .question = KNND__QUERY__QUESTION_##asks, \
-        .route = {decode, REQUEST_QUERY, FRAME_SINK(encode)},                            \
-    }
-
-static const struct query_route {
-    Knnd__Request__BodyCase body;
-    Knnd__Query__QuestionCase question; /* only a Query has one */
-    struct route route;
-} query_routes[] = {
-    ROW(QUERY, K, decode_knn, encode_neighbours),
-    ROW(QUERY, _NOT_SET, decode_knn, encode_neighbours),
-    ROW(QUERY, RADIUS, decode_radius, encode_neighbours),
-    ROW(QUERY, RADII, decode_radius, encode_neighbours),
-    ROW(QUERY, EDGES, decode_pairs, encode_pairs),
-    ROW(HISTOGRAM, _NOT_SET, decode_histogram, encode_histogram),
-    ROW(MATCH, _NOT_SET, decode_match, encode_matches),
-};
-
-const struct route *find_query_route(const Knnd__Request *request)
+static bool decode_match(struct call *call, struct error *error)
 {
-    Knnd__Query__QuestionCase question = request->body_case == KNND__REQUEST__BODY_QUERY
-                                             ? request->query->question_case
-                                             : KNND__QUERY__QUESTION__NOT_SET;
-    for (size_t i = 0; i < sizeof query_routes / sizeof *query_routes; i++) {
-        if (query_routes[i].body == request->body_case && query_routes[i].question == question)
-            return &query_routes[i].route;
+    const Knnd__Match *match = call->request->match;
+    const struct match_spec spec = {
+        .k = match->k,
+        .candidates = match->candidates,
+        .dtype = (enum dtype)match->dtype,
+        .lengths = bytes_from_wire(match->lengths),
+        .queries = bytes_from_wire(match->queries),
+        .first_row = match->first_row,
+        .row_numbers = match->row_numbers,
+    };
+    const struct query query = {match->name, call->owner, match->generation, &match_handler, &spec};
+    return submit(call, &query, encode_matches, error);
+}
+
+/* ---- Every kind ---- */
+
+bool serve_query(struct call *call, struct error *error)
+{
+    switch (call->request->body_case) {
+    case KNND__REQUEST__BODY_HISTOGRAM:
+        return decode_histogram(call, error);
+    case KNND__REQUEST__BODY_MATCH:
+        return decode_match(call, error);
+    default:
+        return decode_query(call, error);
     }
-    return NULL;
 }

@@ -1,4 +1,4 @@
-/* Replies as frames, and the sinks that hold them. */
+/* Replies as frames. */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -49,60 +49,48 @@ struct frame *reply_error(uint64_t id, const struct error *error)
     return reply_pack(id, false, KNND__REPLY__BODY_ERROR, &body);
 }
 
-struct frame *reply_index(uint64_t id, bool more, const struct index_info *info)
+struct frame *reply_index(uint64_t id, bool more, const struct index *index)
 {
+    struct index_info info;
+    index_describe(index, &info);
     Knnd__Index body = KNND__INDEX__INIT;
-    body.name = (char *)info->name;
-    body.generation = info->generation;
-    body.dtype = (Knnd__Dtype)info->dtype;
-    body.metric = (Knnd__Metric)info->metric;
-    body.dimensions = info->dimensions;
-    body.points = info->points;
-    body.rows = info->rows;
-    body.columns = (char **)info->columns;
-    body.n_columns = info->column_count;
-    body.labelled = info->is_labelled;
-    body.temporary = info->is_temporary;
-    body.placement = (Knnd__Placement)info->placement;
-    body.devices = info->devices;
-    body.chunks = info->chunks;
-    body.device_bytes = info->device_bytes;
-    body.box = (double *)info->box;
-    body.n_box = info->box != NULL ? info->dimensions : 0;
-    body.coordinate_unit = (char *)info->coordinate_unit;
-    body.lowest = (double *)info->lowest;
-    body.highest = (double *)info->highest;
-    body.n_lowest = body.n_highest = info->has_bounds ? info->dimensions : 0;
-    body.gram = info->gram;
-    body.keywords = info->keywords;
-    body.ignore_case = info->ignore_case;
+    body.name = (char *)info.name;
+    body.generation = info.generation;
+    body.dtype = (Knnd__Dtype)info.dtype;
+    body.metric = (Knnd__Metric)info.metric;
+    body.dimensions = info.dimensions;
+    body.points = info.points;
+    body.rows = info.rows;
+    body.columns = (char **)info.columns;
+    body.n_columns = info.column_count;
+    body.labelled = info.is_labelled;
+    body.temporary = info.is_temporary;
+    body.placement = (Knnd__Placement)info.placement;
+    body.devices = info.devices;
+    body.chunks = info.chunks;
+    body.device_bytes = info.device_bytes;
+    body.box = (double *)info.box;
+    body.n_box = info.box != NULL ? info.dimensions : 0;
+    body.coordinate_unit = (char *)info.coordinate_unit;
+    body.lowest = info.lowest;
+    body.highest = info.highest;
+    body.n_lowest = body.n_highest = info.has_bounds ? info.dimensions : 0;
+    body.gram = info.gram;
+    body.keywords = info.keywords;
+    body.ignore_case = info.ignore_case;
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 
-/* ---- Sinks ---- */
-
-void frame_sink_write_error(struct sink *sink, const struct error *error)
+struct frame *reply_reserve(size_t array_bytes, size_t *size)
 {
-    free(sink->buffer);
-    sink->buffer = reply_error(sink->request_id, error);
+    struct frame *frame = malloc(sizeof *frame + ENVELOPE_BYTES + array_bytes);
+    *size = frame != NULL ? ENVELOPE_BYTES + array_bytes : 0;
+    return frame;
 }
 
-size_t frame_sink_reserve(struct sink *sink, size_t array_bytes)
-{
-    size_t size = ENVELOPE_BYTES + array_bytes;
-    sink->buffer = malloc(sizeof(struct frame) + size);
-    return sink->buffer != NULL ? size : 0;
-}
-
-void frame_sink_discard(struct sink *sink)
-{
-    free(sink->buffer);
-    sink->buffer = NULL;
-}
-
-void frame_sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
-                     const struct frame_filler *filler)
+void sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
+               const struct frame_filler *filler)
 {
     Knnd__Reply reply = envelope(sink->request_id, more, which, body);
-    frame_pack_into(sink->buffer, &reply.base, filler);
+    frame_pack_into(sink->frame, &reply.base, filler);
 }

@@ -25,7 +25,7 @@
 struct daemon {
     struct settings options;  /* the command line alone */
     struct settings settings; /* with the file's, as of the start */
-    struct runtime_config rules;
+    struct runtime_config config;
     struct store *store;
     struct device_list devices;
 };
@@ -84,14 +84,14 @@ static bool fits_devices(const struct settings *settings, const struct device_li
     return settings_blame(settings, SETTING(limits.device_memory), error);
 }
 
-static bool read_rules_again(void *context, struct runtime_config *rules, struct error *error)
+static bool read_config_again(void *context, struct runtime_config *config, struct error *error)
 {
     const struct daemon *daemon = context;
     struct settings settings = daemon->options;
     if (!settings_read_file(&settings, error) || !fits_devices(&settings, &daemon->devices, error))
         return false;
     settings_compare(&daemon->settings, &settings);
-    return runtime_config_load(&settings, rules, error);
+    return runtime_config_load(&settings, config, error);
 }
 
 static bool open_default_store(struct daemon *daemon, const char *address, struct error *error)
@@ -121,21 +121,6 @@ static bool choose_store(void *context, const char *address, struct store **stor
     return true;
 }
 
-static bool run_server(struct daemon *daemon, struct core *core, struct error *error)
-{
-    const struct settings *settings = &daemon->settings;
-    struct server_options options = {
-        .address_count = settings->start.listen.count,
-        .http = settings_have(settings, SETTING(start.http)) ? settings->start.http : NULL,
-        .open_store = choose_store,
-        .read_config = read_rules_again,
-        .context = daemon,
-    };
-    for (size_t i = 0; i < options.address_count; i++)
-        options.addresses[i] = settings->start.listen.each[i];
-    return server_run(core, &options, &daemon->rules, error);
-}
-
 static uint64_t busy_poll(const struct settings *settings, bool gpu)
 {
     if (settings_have(settings, SETTING(start.busy_poll)))
@@ -160,7 +145,14 @@ static bool serve(struct daemon *daemon, struct error *error)
         .health = settings->start.health,
     };
     struct core *core = core_create(engine, daemon->store, run_clock_now, &options, error);
-    bool ok = core != NULL && run_server(daemon, core, error);
+    const struct server_options server = {
+        .listen = &settings->start.listen,
+        .http = settings_have(settings, SETTING(start.http)) ? settings->start.http : NULL,
+        .open_store = choose_store,
+        .read_config = read_config_again,
+        .context = daemon,
+    };
+    bool ok = core != NULL && server_run(core, &server, &daemon->config, error);
     core_destroy(core);
     engine->destroy(engine);
     verifier_clear(&verifier);
@@ -229,8 +221,8 @@ static bool configure(struct daemon *daemon, struct error *error)
         return settings_read_file(settings, error);
     return (action != ACTION_SERVE && action != ACTION_CHECK_CONFIG) ||
            (settings_read_file(settings, error) &&
-            runtime_config_load(settings, &daemon->rules, error) &&
-            runtime_config_check_addresses(settings, &daemon->rules, error));
+            runtime_config_load(settings, &daemon->config, error) &&
+            runtime_config_check_addresses(settings, &daemon->config, error));
 }
 
 int main(int argc, char **argv)
@@ -252,6 +244,6 @@ int main(int argc, char **argv)
         log_error("%s", error.message);
     device_list_close(&daemon.devices);
     store_close(daemon.store);
-    runtime_config_clear(&daemon.rules);
+    runtime_config_clear(&daemon.config);
     return status;
 }

@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define UNIX_PREFIX "unix:"
-
 static const char *parse_path(struct address *address, const char *path)
 {
     size_t length = strlen(path);

@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#define UNIX_PREFIX "unix:"
+
 struct address {
     bool is_unix;
     struct sockaddr_un local; /* if is_unix */

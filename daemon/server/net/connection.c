@@ -33,23 +33,24 @@ static void mark_pending(struct connection *connection)
 
 /* ---- The read buffer ---- */
 
-static void account(struct read_buffer *buffer, struct loop_context *context)
+static void account(struct connection *connection)
 {
-    size_t size = buffer->reader.capacity > SMALL_BUFFER ? buffer->reader.capacity : 0;
-    if (size != buffer->counted)
-        context->core->load.arriving += size - buffer->counted;
-    buffer->counted = size;
+    size_t size = connection->reader.capacity > SMALL_BUFFER ? connection->reader.capacity : 0;
+    if (size != connection->reader_load)
+        connection->group->context->core->load.arriving += size - connection->reader_load;
+    connection->reader_load = size;
 }
 
-/* As frame_reader_space(). A connection without a buffer first takes any `spare`. */
-static uint8_t *read_buffer_space(struct read_buffer *buffer, struct loop_context *context,
-                                  struct frame_reader *spare, size_t *size, struct error *error)
+/* As frame_reader_space(). A connection without a buffer first takes its loop's spare. */
+static uint8_t *read_buffer_space(struct connection *connection, size_t *size, struct error *error)
 {
-    struct frame_reader *reader = &buffer->reader;
+    const struct loop_context *context = connection->group->context;
+    struct frame_reader *reader = &connection->reader;
     uint64_t most = context->policy.limits.max_queue;
-    bool is_full = context->core->load.arriving - buffer->counted >= most;
-    if (reader->buffer == NULL && spare != NULL && !is_full)
-        frame_reader_pass(spare, reader);
+    bool is_full = context->core->load.arriving - connection->reader_load >= most;
+    /* The spare may be large, and an unauthenticated client could keep it. */
+    if (reader->buffer == NULL && connection->session.role != ROLE_NONE && !is_full)
+        frame_reader_pass(&connection->group->spare, reader);
 
     size_t need = frame_reader_need(reader);
     if (is_full && need > SMALL_BUFFER && need > reader->capacity) {
@@ -65,30 +66,18 @@ static uint8_t *read_buffer_space(struct read_buffer *buffer, struct loop_contex
     return space;
 }
 
-/* After reading, gives an empty buffer up to `spare`. */
-static void read_buffer_release(struct read_buffer *buffer, struct loop_context *context,
-                                struct frame_reader *spare)
+/* After reading, gives an empty buffer up, to be the spare. */
+static void read_buffer_release(struct connection *connection)
 {
-    struct frame_reader *reader = &buffer->reader;
+    struct frame_reader *reader = &connection->reader;
     if (!frame_reader_pending(reader) && reader->capacity <= KEPT_BYTES)
-        frame_reader_pass(reader, spare);
+        frame_reader_pass(reader, &connection->group->spare);
     else if (!frame_reader_pending(reader))
         frame_reader_clear(reader);
-    account(buffer, context);
-}
-
-static void read_buffer_clear(struct read_buffer *buffer, struct loop_context *context)
-{
-    frame_reader_clear(&buffer->reader);
-    account(buffer, context);
+    account(connection);
 }
 
 /* ---- The write queue ---- */
-
-static void write_queue_init(struct write_queue *queue)
-{
-    *queue = (struct write_queue){.end = &queue->frames};
-}
 
 static void write_queue_add(struct write_queue *queue, struct frame *frame)
 {
@@ -130,35 +119,20 @@ static ssize_t write_queue_write(struct write_queue *queue, struct stream *strea
     return written;
 }
 
-static void write_queue_clear(struct write_queue *queue)
-{
-    while (queue->frames != NULL)
-        drop_first(queue);
-}
-
 /* ---- Timeouts ---- */
 
-static void timeouts_end(struct timeouts *timeouts, enum wait wait)
-{
-    timeouts->since[wait] = NEVER;
-}
-
-static void timeouts_init(struct timeouts *timeouts)
-{
-    for (enum wait wait = 0; wait < WAITS; wait++)
-        timeouts_end(timeouts, wait);
-}
-
 /* Starts a wait, unless it is under way; or ends it. */
-static void timeouts_set(struct timeouts *timeouts, enum wait wait, bool is_waiting, uint64_t now)
+static void set_wait(struct connection *connection, enum wait wait, bool is_waiting, uint64_t now)
 {
-    timeouts->since[wait] = is_waiting ? MIN(timeouts->since[wait], now) : NEVER;
+    uint64_t *since = &connection->waiting_since[wait];
+    *since = is_waiting ? MIN(*since, now) : NEVER;
 }
 
 /* When the first wait runs out, or NEVER. If that is no later than `now`, the error says which. */
-static uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct limits *limits,
-                                  uint64_t now, struct error *error)
+static uint64_t first_timeout(const struct connection *connection, uint64_t now,
+                              struct error *error)
 {
+    const struct limits *limits = &connection->group->context->policy.limits;
     const struct {
         uint64_t timeout;
         const char *complaint, *setting;
@@ -171,7 +145,7 @@ static uint64_t timeouts_deadline(const struct timeouts *timeouts, const struct 
     };
     uint64_t first = NEVER;
     for (enum wait wait = 0; wait < WAITS; wait++) {
-        first = MIN(first, clock_after(timeouts->since[wait], waits[wait].timeout));
+        first = MIN(first, clock_after(connection->waiting_since[wait], waits[wait].timeout));
         if (first <= now) {
             error_set(error, ERROR_DEADLINE, "%s in %g s (--%s)", waits[wait].complaint,
                       (double)waits[wait].timeout / SECOND, waits[wait].setting);
@@ -196,7 +170,8 @@ static void on_closed(uv_handle_t *handle)
 static void end_session(struct connection *connection)
 {
     user_check_reset(&connection->user_check);
-    read_buffer_clear(&connection->read_buffer, connection->group->context);
+    frame_reader_clear(&connection->reader);
+    account(connection);
     session_close(&connection->session);
 }
 
@@ -205,7 +180,8 @@ void connection_close(struct connection *connection)
     if (connection->state == CONNECTION_OPEN)
         end_session(connection);
     connection->state = CONNECTION_CLOSING;
-    write_queue_clear(&connection->write_queue);
+    while (connection->write_queue.frames != NULL)
+        drop_first(&connection->write_queue);
     session_account(&connection->session);
     connection->group->count--;
     list_remove(&connection->in_all);
@@ -272,7 +248,7 @@ void connections_finish_user_checks(struct connections *group)
 static bool take_requests(struct connection *connection, size_t *taken)
 {
     struct session *session = &connection->session;
-    struct frame_reader *reader = &connection->read_buffer.reader;
+    struct frame_reader *reader = &connection->reader;
     while (connection->state == CONNECTION_OPEN && !connection->is_broken &&
            !session_is_saturated(session)) {
         const uint8_t *message;
@@ -289,7 +265,7 @@ static bool take_requests(struct connection *connection, size_t *taken)
             return true;
 
         *taken += REQUEST_BYTES;
-        timeouts_end(&connection->timeouts, WAIT_FRAME);
+        connection->waiting_since[WAIT_FRAME] = NEVER;
         if (state == FRAME_OVERSIZED)
             error_set(&error, ERROR_LIMIT, "oversized frame: %zu bytes, above the limit of %u (%s)",
                       size, reader->limit,
@@ -308,8 +284,7 @@ static void handle_empty_read(struct connection *connection, ssize_t outcome)
     static const struct error plain = {ERROR_PROTOCOL, "this server speaks only TLS on this port"};
     if (outcome == STREAM_END) {
         connection->read_eof = true;
-        linger(connection,
-               frame_reader_pending(&connection->read_buffer.reader) ? &truncated : NULL);
+        linger(connection, frame_reader_pending(&connection->reader) ? &truncated : NULL);
     } else if (outcome == STREAM_NOT_TLS) {
         linger(connection, &plain);
     } else if (outcome == STREAM_BAD_TLS) {
@@ -325,13 +300,9 @@ static void handle_empty_read(struct connection *connection, ssize_t outcome)
 /* Returns how many bytes it read. */
 static size_t read_some(struct connection *connection)
 {
-    struct connections *group = connection->group;
     struct error error;
     size_t size;
-    /* The spare may be large, and an unauthenticated client could keep it. */
-    struct frame_reader *spare = connection->session.role != ROLE_NONE ? &group->spare : NULL;
-    uint8_t *space =
-        read_buffer_space(&connection->read_buffer, group->context, spare, &size, &error);
+    uint8_t *space = read_buffer_space(connection, &size, &error);
     if (space == NULL) {
         linger(connection, &error);
         return 0;
@@ -341,9 +312,9 @@ static size_t read_some(struct connection *connection)
         handle_empty_read(connection, got);
         return 0;
     }
-    frame_reader_commit(&connection->read_buffer.reader, (size_t)got);
+    frame_reader_commit(&connection->reader, (size_t)got);
     connection->drain_bytes -= MIN(connection->drain_bytes, (size_t)got);
-    timeouts_end(&connection->timeouts, WAIT_IDLE);
+    connection->waiting_since[WAIT_IDLE] = NEVER;
     return (size_t)got;
 }
 
@@ -367,8 +338,7 @@ static void receive(struct connection *connection, bool is_readable)
         is_readable = !connection->stream.is_drained;
     }
     if (connection->state == CONNECTION_OPEN)
-        read_buffer_release(&connection->read_buffer, connection->group->context,
-                            &connection->group->spare);
+        read_buffer_release(connection);
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events)
@@ -414,8 +384,8 @@ static void write_some(struct connection *connection)
     ssize_t written = write_queue_write(&connection->write_queue, &connection->stream, TURN_BYTES);
     connection->is_broken |= written == STREAM_BROKEN;
     if (written > 0) {
-        timeouts_end(&connection->timeouts, WAIT_WRITE);
-        timeouts_end(&connection->timeouts, WAIT_IDLE);
+        connection->waiting_since[WAIT_WRITE] = NEVER;
+        connection->waiting_since[WAIT_IDLE] = NEVER;
     }
 }
 
@@ -428,8 +398,7 @@ static uint64_t process_session(struct connection *connection, uint64_t now)
     if (connection->state != CONNECTION_OPEN)
         return NEVER;
 
-    bool is_partial =
-        connection->is_reading && frame_reader_pending(&connection->read_buffer.reader);
+    bool is_partial = connection->is_reading && frame_reader_pending(&connection->reader);
     bool is_idle = list_empty(&session->open) && connection->write_queue.frames == NULL &&
                    !awaits_lookup(connection);
     /* With TLS, fewer bytes are read than had arrived. */
@@ -445,15 +414,13 @@ static uint64_t process_session(struct connection *connection, uint64_t now)
         return NEVER;
     }
 
-    struct timeouts *timeouts = &connection->timeouts;
     struct error error;
-    timeouts_set(timeouts, WAIT_HELLO, session->role == ROLE_NONE && !awaits_lookup(connection),
-                 now);
-    timeouts_set(timeouts, WAIT_USER, awaits_lookup(connection), now);
-    timeouts_set(timeouts, WAIT_FRAME, is_partial, now);
-    timeouts_set(timeouts, WAIT_WRITE, connection->write_queue.is_blocked || is_flushing, now);
-    timeouts_set(timeouts, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
-    uint64_t end = timeouts_deadline(timeouts, &session->context->policy.limits, now, &error);
+    set_wait(connection, WAIT_HELLO, session->role == ROLE_NONE && !awaits_lookup(connection), now);
+    set_wait(connection, WAIT_USER, awaits_lookup(connection), now);
+    set_wait(connection, WAIT_FRAME, is_partial, now);
+    set_wait(connection, WAIT_WRITE, connection->write_queue.is_blocked || is_flushing, now);
+    set_wait(connection, WAIT_IDLE, is_idle && !owner_is_set(session->kept), now);
+    uint64_t end = first_timeout(connection, now, &error);
     if (end <= now) {
         log_throttled(LEVEL_INFO, "closed %s: %s", connection->peer.name, error.message);
         linger(connection, &error);
@@ -512,7 +479,7 @@ void connection_process(struct connection *connection, uint64_t now)
     /* A poll reports only a lot of free space, which a slow reader may not make within the timeout.
      * So try a write before giving up. */
     uint64_t stall_timeout = connection->group->context->policy.limits.stall_timeout;
-    if (clock_after(connection->timeouts.since[WAIT_WRITE], stall_timeout) <= now)
+    if (clock_after(connection->waiting_since[WAIT_WRITE], stall_timeout) <= now)
         connection->write_queue.is_blocked = false;
     if (!connection->is_broken && can_write(connection))
         write_some(connection);
@@ -571,6 +538,7 @@ void connection_open(struct connections *group, uv_loop_t *loop,
             .handles = 2,
             .timer_deadline = NEVER,
             .stream = stream,
+            .write_queue.end = &connection->write_queue.frames,
             .peer = {.send = queue_frame, .unsent = &connection->write_queue.memory},
         };
     if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
@@ -585,8 +553,8 @@ void connection_open(struct connections *group, uv_loop_t *loop,
     memcpy(connection->peer.name, accepted->name, sizeof accepted->name);
     list_append(&group->all, &connection->in_all);
     list_init(&connection->in_pending);
-    write_queue_init(&connection->write_queue);
-    timeouts_init(&connection->timeouts);
+    for (enum wait wait = 0; wait < WAITS; wait++)
+        connection->waiting_since[wait] = NEVER;
     session_init(&connection->session, group->context, &connection->peer, &protobuf_front);
 
     struct error error;

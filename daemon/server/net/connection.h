@@ -11,13 +11,6 @@
 #include "daemon/server/session.h"
 #include "proto/frame.h"
 
-/* Holds the frames that are arriving. A connection has a buffer only while it needs one, and a
- * large one counts toward the core's load. */
-struct read_buffer {
-    struct frame_reader reader;
-    size_t counted; /* bytes, in that load */
-};
-
 /* The frames that wait to be written. */
 struct write_queue {
     struct frame *frames, **end;
@@ -34,10 +27,6 @@ enum wait {
     WAIT_WRITE, /* the client to read */
     WAIT_IDLE,  /* any traffic */
     WAITS,
-};
-
-struct timeouts {
-    uint64_t since[WAITS]; /* NEVER, unless that wait is under way */
 };
 
 /* An accepted socket on its way to a loop. */
@@ -84,9 +73,10 @@ struct connection {
     size_t drain_bytes; /* bytes that arrived before the drain, and are unread */
 
     struct stream stream;
-    struct read_buffer read_buffer;
+    struct frame_reader reader; /* it has a buffer only while it needs one */
+    size_t reader_load;         /* the bytes of that which count toward the core's load */
     struct write_queue write_queue;
-    struct timeouts timeouts;
+    uint64_t waiting_since[WAITS]; /* NEVER, unless that wait is under way */
     struct user_check user_check;
     struct session session;
     struct peer peer;

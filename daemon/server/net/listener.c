@@ -12,9 +12,7 @@
 #include <uv.h>
 
 #include "base/log.h"
-#include "proto/address.h"
 
-#define UNIX_PREFIX "unix:"
 #define KEEPALIVE_SECONDS 60
 #define RETRY_MS 100
 #define CLIENTS_PER_TURN 64
@@ -74,22 +72,26 @@ static void describe(const struct endpoint *endpoint, char *text, size_t size)
                  (int)sizeof endpoint->local.sun_path - 1, path + 1);
 }
 
-/* Returns NULL, or a static phrase that says why it failed. */
-static const char *resolve(const char *text, struct endpoint *endpoint)
+static bool cannot_listen(const char *address, const char *problem, struct error *error)
+{
+    return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", address, problem);
+}
+
+bool listen_address_resolve(const char *text, struct endpoint *endpoint, struct error *error)
 {
     struct address address;
     const char *problem = address_parse(&address, text);
     if (problem != NULL)
-        return problem;
+        return cannot_listen(text, problem, error);
     *endpoint = (struct endpoint){.local = address.local, .size = sizeof address.local};
     if (address.is_unix)
-        return NULL;
+        return true;
 
     struct addrinfo *found;
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int status = getaddrinfo(address.host, address.port, &hints, &found);
     if (status != 0)
-        return gai_strerror(status);
+        return cannot_listen(text, gai_strerror(status), error);
     /* "localhost" may resolve to ::1 first on a host that has no IPv6. */
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *other = chosen->ai_next; other != NULL; other = other->ai_next) {
@@ -99,21 +101,6 @@ static const char *resolve(const char *text, struct endpoint *endpoint)
     endpoint->size = chosen->ai_addrlen;
     memcpy(&endpoint->local, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);
-    return NULL;
-}
-
-static bool cannot_listen(const char *address, const char *problem, struct error *error)
-{
-    return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", address, problem);
-}
-
-bool address_is_local(const char *address, bool *is_local, struct error *error)
-{
-    struct endpoint endpoint;
-    const char *problem = resolve(address, &endpoint);
-    if (problem != NULL)
-        return cannot_listen(address, problem, error);
-    *is_local = endpoint_is_loopback(&endpoint);
     return true;
 }
 
@@ -152,9 +139,8 @@ static bool learn_address(struct listen_socket *sock)
 bool listen_socket_open(struct listen_socket *sock, const char *address, struct error *error)
 {
     struct endpoint endpoint;
-    const char *problem = resolve(address, &endpoint);
-    if (problem != NULL)
-        return cannot_listen(address, problem, error);
+    if (!listen_address_resolve(address, &endpoint, error))
+        return false;
     int family = endpoint.any.sa_family;
     if (family == AF_UNIX && is_abandoned(&endpoint))
         unlink(endpoint.local.sun_path);
@@ -315,8 +301,7 @@ bool listener_add(struct listener *listener, struct listen_socket *sock, struct 
                      : UV_EMFILE;
     if (status < 0) {
         listen_socket_close(sock);
-        return FAIL(error, ERROR_INVALID, "cannot listen on %s: %s", sock->address,
-                    uv_strerror(status));
+        return cannot_listen(sock->address, uv_strerror(status), error);
     }
     watched->sock = *sock;
     watched->poll.data = listener;

@@ -10,6 +10,7 @@
 #include "daemon/server/access.h"
 #include "daemon/server/net/loop.h"
 #include "daemon/server/net/tls.h"
+#include "proto/address.h"
 
 /* ---- The settings that SIGHUP can change ---- */
 
@@ -38,7 +39,7 @@ struct listen_socket {
 
 /* Each of these may resolve a name, which blocks. */
 bool listen_socket_open(struct listen_socket *sock, const char *address, struct error *error);
-bool address_is_local(const char *address, bool *is_local, struct error *error);
+bool listen_address_resolve(const char *text, struct endpoint *endpoint, struct error *error);
 
 /* Takes a socket that systemd passed. */
 bool listen_socket_adopt(struct listen_socket *sock, int fd, struct error *error);

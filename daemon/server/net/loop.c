@@ -3,14 +3,6 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* What the main thread asks of a loop. */
-struct loop_commands {
-    bool has_policy;
-    const struct error *outage;
-    device_set hung;
-    bool drain, stop;
-};
-
 struct loop {
     uv_loop_t uv;
     pthread_t thread;
@@ -26,8 +18,8 @@ struct loop {
     atomic_bool has_answered;
     pthread_mutex_t lock; /* guards the fields below */
     struct list new_sockets;
-    struct loop_commands commands;
-    struct access_policy policy;
+    struct loop_commands commands; /* all that it has yet to carry out */
+    struct access_policy policy;   /* the copy that those point to */
 };
 
 /* ---- On the loop's own thread ---- */
@@ -90,7 +82,7 @@ static void on_command(uv_async_t *command_async)
     list_splice(&new_sockets, &loop->new_sockets);
     struct loop_commands commands = loop->commands;
     loop->commands = (struct loop_commands){.outage = commands.outage};
-    if (commands.has_policy)
+    if (commands.policy != NULL)
         loop->context.policy = loop->policy;
     pthread_mutex_unlock(&loop->lock);
     loop->has_answered = true;
@@ -104,7 +96,7 @@ static void on_command(uv_async_t *command_async)
     loop->context.outage = commands.outage;
     if (is_new_outage || commands.hung != 0)
         fail_requests(loop, commands.outage, commands.hung);
-    if (commands.has_policy)
+    if (commands.policy != NULL)
         each_connection(loop, connection_apply_policy);
     connections_finish_user_checks(&loop->connections);
     if (commands.drain)
@@ -221,14 +213,7 @@ bool loops_start(struct loops *loops, struct core *core, const struct access_pol
     return true;
 }
 
-/* Returns the loop, whose commands may be changed until send_commands(). */
-static struct loop *lock_commands(struct loop *loop)
-{
-    pthread_mutex_lock(&loop->lock);
-    return loop;
-}
-
-static void send_commands(struct loop *loop)
+static void wake_and_unlock(struct loop *loop)
 {
     uv_async_send(&loop->command_async); /* under the lock, or it might be closed by then */
     pthread_mutex_unlock(&loop->lock);
@@ -242,8 +227,9 @@ void loops_assign(struct loops *loops, struct accepted_socket *accepted)
             chosen = loops->each[i];
     }
     chosen->connections.count++;
-    list_append(&lock_commands(chosen)->new_sockets, &accepted->link);
-    send_commands(chosen);
+    pthread_mutex_lock(&chosen->lock);
+    list_append(&chosen->new_sockets, &accepted->link);
+    wake_and_unlock(chosen);
 }
 
 unsigned loops_count_connections(const struct loops *loops)
@@ -254,56 +240,36 @@ unsigned loops_count_connections(const struct loops *loops)
     return count;
 }
 
-void loops_set_policy(struct loops *loops, const struct access_policy *policy)
+void loops_command(struct loops *loops, struct loop_commands commands)
 {
     for (unsigned i = 0; i < loops->count; i++) {
-        struct loop *loop = lock_commands(loops->each[i]);
-        loop->policy = *policy;
-        loop->commands.has_policy = true;
-        send_commands(loop);
-    }
-}
-
-void loops_set_outage(struct loops *loops, const struct error *outage)
-{
-    for (unsigned i = 0; i < loops->count; i++) {
-        lock_commands(loops->each[i])->commands.outage = outage;
-        send_commands(loops->each[i]);
-    }
-}
-
-void loops_give_up_on(struct loops *loops, device_set hung)
-{
-    for (unsigned i = 0; i < loops->count; i++) {
-        lock_commands(loops->each[i])->commands.hung |= hung;
-        send_commands(loops->each[i]);
+        struct loop *loop = loops->each[i];
+        pthread_mutex_lock(&loop->lock);
+        if (commands.policy != NULL) {
+            loop->policy = *commands.policy;
+            loop->commands.policy = &loop->policy;
+        }
+        if (commands.sets_outage)
+            loop->commands.outage = commands.outage;
+        loop->commands.hung |= commands.hung;
+        loop->commands.drain |= commands.drain;
+        loop->commands.stop |= commands.stop;
+        wake_and_unlock(loop);
     }
 }
 
 bool loops_ping(struct loops *loops)
 {
     bool all = true;
-    for (unsigned i = 0; i < loops->count; i++) {
+    for (unsigned i = 0; i < loops->count; i++)
         all &= atomic_exchange(&loops->each[i]->has_answered, false);
-        send_commands(lock_commands(loops->each[i]));
-    }
+    loops_command(loops, (struct loop_commands){0});
     return all;
-}
-
-void loops_drain(struct loops *loops)
-{
-    for (unsigned i = 0; i < loops->count; i++) {
-        lock_commands(loops->each[i])->commands.drain = true;
-        send_commands(loops->each[i]);
-    }
 }
 
 void loops_stop(struct loops *loops)
 {
-    for (unsigned i = 0; i < loops->count; i++) {
-        lock_commands(loops->each[i])->commands.stop = true;
-        send_commands(loops->each[i]);
-    }
+    loops_command(loops, (struct loop_commands){.stop = true});
     for (unsigned i = 0; i < loops->count; i++) {
         pthread_join(loops->each[i]->thread, NULL);
         destroy(loops->each[i]);

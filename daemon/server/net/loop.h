@@ -7,6 +7,18 @@
 
 #define MAX_LOOPS 256
 
+/* What the main thread asks of the loops. */
+struct loop_commands {
+    const struct access_policy *policy; /* to copy, or NULL */
+    /* The requests that need a device fail with this error, now and until it is set to NULL. It is
+     * borrowed for ever. */
+    const struct error *outage;
+    bool sets_outage;
+    device_set hung; /* the requests that these devices hold fail */
+    bool drain;      /* each connection closes once it has its replies; no more may be assigned */
+    bool stop;       /* for loops_stop() */
+};
+
 struct loops {
     unsigned count;
     struct loop *each[MAX_LOOPS];
@@ -21,20 +33,10 @@ void loops_assign(struct loops *loops, struct accepted_socket *accepted);
 
 unsigned loops_count_connections(const struct loops *loops);
 
-void loops_set_policy(struct loops *loops, const struct access_policy *policy);
-
-/* Fails the requests that need a device, now and until the outage is set to NULL. The error is
- * borrowed for ever. */
-void loops_set_outage(struct loops *loops, const struct error *outage);
-
-/* Fails the requests that those devices hold. */
-void loops_give_up_on(struct loops *loops, device_set hung);
+void loops_command(struct loops *loops, struct loop_commands commands);
 
 /* Pings every loop, and returns whether all of them answered the previous ping. */
 bool loops_ping(struct loops *loops);
-
-/* Closes each connection once it has all its replies. No more may be assigned. */
-void loops_drain(struct loops *loops);
 
 /* Closes every connection, and returns once their tasks have completed. */
 void loops_stop(struct loops *loops);

@@ -27,17 +27,6 @@
 static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 #define SIGNALS (sizeof signal_numbers / sizeof *signal_numbers)
 
-/* Checks the devices and the loops, and reports to the log, the HTTP probes and systemd's own
- * watchdog. */
-struct watchdog {
-    struct core *core;
-    struct loops *loops;
-    struct server_status *status;
-    enum health_state health;      /* of the best device */
-    bool is_probed, is_supervised; /* by HTTP, by systemd; with neither, loops are not pinged */
-    uint64_t ping_interval, next_ping;
-};
-
 struct server {
     uv_loop_t loop;
     uv_signal_t signals[SIGNALS];
@@ -47,10 +36,12 @@ struct server {
     struct runtime_config *config;
     struct loops loops;
     struct listener listener;
-    bool is_first_port_picked;
     struct http http;
-    struct watchdog watchdog;
     struct server_status status;
+
+    enum health_state health; /* of the best device */
+    bool is_supervised;       /* by systemd's watchdog */
+    uint64_t ping_interval, next_ping;
 
     enum {
         STARTING,
@@ -71,59 +62,51 @@ struct server {
     } restore;
 };
 
-/* ---- The watchdog ---- */
-
-static void watchdog_init(struct watchdog *watchdog, struct core *core, struct loops *loops,
-                          struct server_status *status)
-{
-    *watchdog = (struct watchdog){core, loops, status, .ping_interval = PING_INTERVAL};
-    status->last_ping = core->now();
-    uint64_t microseconds;
-    watchdog->is_supervised = sd_watchdog_enabled(0, &microseconds) > 0;
-    if (watchdog->is_supervised)
-        watchdog->ping_interval =
-            MIN(PING_INTERVAL, microseconds * MICROSECOND / PINGS_PER_TIMEOUT);
-}
+/* ---- The watchdog ----
+ *
+ * It checks the devices and the loops, and reports to the log, the HTTP probes and systemd. */
 
 /* How often to call watchdog_tick(), in nanoseconds. */
-static uint64_t watchdog_interval(const struct watchdog *watchdog)
+static uint64_t watchdog_interval(const struct server *server)
 {
-    return MIN(TICK_INTERVAL, watchdog->ping_interval);
+    return MIN(TICK_INTERVAL, server->ping_interval);
 }
 
-static void ping_loops(struct watchdog *watchdog)
+static void ping_loops(struct server *server)
 {
-    uint64_t now = watchdog->core->now();
-    if (now + watchdog_interval(watchdog) / 2 < watchdog->next_ping)
+    uint64_t now = server->core->now();
+    if (now + watchdog_interval(server) / 2 < server->next_ping)
         return;
-    watchdog->next_ping = now + watchdog->ping_interval;
-    if (!loops_ping(watchdog->loops))
+    server->next_ping = now + server->ping_interval;
+    if (!loops_ping(&server->loops))
         return;
-    watchdog->status->last_ping = now;
-    if (watchdog->is_supervised)
+    server->status.last_ping = now;
+    if (server->is_supervised)
         sd_notify(0, "WATCHDOG=1");
 }
 
 /* Returns false once every device is lost. */
-static bool watchdog_tick(struct watchdog *watchdog)
+static bool watchdog_tick(struct server *server)
 {
     static const struct error hung = {ERROR_DEVICE, "the device has hung (--device-timeout)"};
     static const struct error lost = {ERROR_DEVICE, "the device has failed for good"};
-    if (watchdog->is_probed || watchdog->is_supervised)
-        ping_loops(watchdog);
-    if (watchdog->health == HEALTH_LOST)
+    if (server->http.server != NULL || server->is_supervised)
+        ping_loops(server);
+    if (server->health == HEALTH_LOST)
         return false;
 
     device_set newly_hung;
-    enum health_state health = monitor_examine(&watchdog->core->monitor, &newly_hung);
-    if (health != watchdog->health)
-        loops_set_outage(watchdog->loops, health == HEALTH_HUNG   ? &hung
-                                          : health == HEALTH_LOST ? &lost
-                                                                  : NULL);
-    work_queue_wake(&watchdog->core->queue); /* after this, hung devices take no batches */
+    enum health_state health = monitor_examine(&server->core->monitor, &newly_hung);
+    const struct error *outage = health == HEALTH_HUNG   ? &hung
+                                 : health == HEALTH_LOST ? &lost
+                                                         : NULL;
+    if (health != server->health)
+        loops_command(&server->loops,
+                      (struct loop_commands){.outage = outage, .sets_outage = true});
+    work_queue_wake(&server->core->queue); /* after this, hung devices take no batches */
     if (newly_hung != 0)
-        loops_give_up_on(watchdog->loops, newly_hung);
-    watchdog->health = health;
+        loops_command(&server->loops, (struct loop_commands){.hung = newly_hung});
+    server->health = health;
     return health != HEALTH_LOST;
 }
 
@@ -145,10 +128,10 @@ static void on_alarm(int number)
 
 /* Ends the process with a failure, unless it has ended by then: stopping waits for the devices.
  * A second call can only bring that time forward. */
-static void watchdog_limit_exit(const struct watchdog *watchdog)
+static void watchdog_limit_exit(const struct server *server)
 {
-    bool is_stuck = monitor_is_stuck(&watchdog->core->monitor);
-    uint64_t wait = is_stuck ? SECOND : watchdog->core->options.health.timeout;
+    bool is_stuck = monitor_is_stuck(&server->core->monitor);
+    uint64_t wait = is_stuck ? SECOND : server->core->options.health.timeout;
     uint64_t deadline = clock_after(run_clock_now(), wait);
     if (deadline >= exit_deadline)
         return;
@@ -176,7 +159,7 @@ static void drain(struct server *server, const struct error *error)
         clock_after(server->core->now(), server->config->policy.limits.drain_timeout);
     sd_notify(0, "STOPPING=1");
     listener_close(&server->listener);
-    loops_drain(&server->loops);
+    loops_command(&server->loops, (struct loop_commands){.drain = true});
     uv_timer_start(&server->tick, on_tick, 0, DRAIN_POLL_MS);
 }
 
@@ -187,13 +170,13 @@ static void finish_if_drained(struct server *server)
     if (left > 0 && !is_overdue)
         return;
     /* The restore may be waiting for a lost device. */
-    if (server->restore.is_running && server->watchdog.health == HEALTH_LOST) {
+    if (server->restore.is_running && server->health == HEALTH_LOST) {
         log_error("%s", server->error->message);
         _Exit(EXIT_FAILURE);
     }
     if (server->restore.is_running) {
         if (is_overdue) /* nothing interrupts a compiler or a self-test */
-            watchdog_limit_exit(&server->watchdog);
+            watchdog_limit_exit(server);
         return;
     }
     if (left > 0)
@@ -210,7 +193,7 @@ static void on_tick(uv_timer_t *tick)
     static const struct error lost = {
         ERROR_DEVICE, "the device did not recover; a new process may have better luck"};
     struct server *server = tick->loop->data;
-    if (!watchdog_tick(&server->watchdog))
+    if (!watchdog_tick(server))
         drain(server, &lost);
     if (server->state == STARTING)
         sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64, EXTENSION / MICROSECOND);
@@ -243,7 +226,7 @@ static bool replace_config(struct server *server, struct error *error)
     runtime_config_clear(server->config);
     *server->config = config;
     publish_config(server);
-    loops_set_policy(&server->loops, &config.policy);
+    loops_command(&server->loops, (struct loop_commands){.policy = &config.policy});
     return true;
 }
 
@@ -365,26 +348,22 @@ static bool asks_for_any_port(const char *text)
            strtoul(address.port, NULL, 10) == 0;
 }
 
-static bool open_sockets(struct server *server, struct error *error)
+/* Opens the sockets, and then the store, whose default folder is named for the first of them. */
+static bool open_sockets_and_store(struct server *server, struct error *error)
 {
     const struct server_options *options = server->options;
+    const struct listen_addresses *listen = options->listen;
     bool ok = adopt_sockets(server, error);
-    server->is_first_port_picked = server->listener.count == 0 && options->address_count > 0 &&
-                                   asks_for_any_port(options->addresses[0]);
-    for (size_t i = 0; ok && i < options->address_count; i++)
-        ok = open_socket(server, options->addresses[i], false, error);
+    bool is_picked =
+        server->listener.count == 0 && listen->count > 0 && asks_for_any_port(listen->each[0]);
+    for (size_t i = 0; ok && i < listen->count; i++)
+        ok = open_socket(server, listen->each[i], false, error);
     if (ok && server->listener.count == 0)
         ok = open_socket(server, WIRE_DEFAULT_ADDRESS, false, error);
+    const char *first = is_picked ? NULL : server->listener.sockets[0].sock.address;
     return ok && listener_accepts_config(&server->listener, server->config, error) &&
-           (options->http == NULL || open_socket(server, options->http, true, error));
-}
-
-static bool open_store(struct server *server, struct error *error)
-{
-    const struct server_options *options = server->options;
-    const char *address =
-        server->is_first_port_picked ? NULL : server->listener.sockets[0].sock.address;
-    return options->open_store(options->context, address, &server->core->store, error);
+           (options->http == NULL || open_socket(server, options->http, true, error)) &&
+           options->open_store(options->context, first, &server->core->store, error);
 }
 
 static void start(struct server *server)
@@ -396,18 +375,19 @@ static void start(struct server *server)
     }
     uv_timer_init(loop, &server->tick);
     listener_init(&server->listener, loop, &server->loops, server->config);
-    watchdog_init(&server->watchdog, server->core, &server->loops, &server->status);
+    uint64_t microseconds;
+    server->is_supervised = sd_watchdog_enabled(0, &microseconds) > 0;
+    if (server->is_supervised)
+        server->ping_interval = MIN(PING_INTERVAL, microseconds * MICROSECOND / PINGS_PER_TIMEOUT);
     publish_config(server);
 
     struct error error;
     if (!loops_start(&server->loops, server->core, &server->config->policy, &error) ||
-        !open_sockets(server, &error) || !open_store(server, &error) ||
-        !start_restoring(server, &error)) {
+        !open_sockets_and_store(server, &error) || !start_restoring(server, &error)) {
         drain(server, &error);
         return;
     }
-    server->watchdog.is_probed = server->http.server != NULL;
-    uint64_t interval = watchdog_interval(&server->watchdog) / MILLISECOND + 1;
+    uint64_t interval = watchdog_interval(server) / MILLISECOND + 1;
     uv_timer_start(&server->tick, on_tick, interval, interval);
 }
 
@@ -419,7 +399,8 @@ bool server_run(struct core *core, const struct server_options *options,
         .core = core,
         .options = options,
         .config = config,
-        .status = {.was_reload_good = true, .start_date = time(NULL)},
+        .status = {.was_reload_good = true, .last_ping = core->now(), .start_date = time(NULL)},
+        .ping_interval = PING_INTERVAL,
         .error = error,
     };
     int status = uv_loop_init(&server.loop);
@@ -428,7 +409,7 @@ bool server_run(struct core *core, const struct server_options *options,
     start(&server);
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
-    watchdog_limit_exit(&server.watchdog);
+    watchdog_limit_exit(&server);
     http_stop(&server.http);
     loops_stop(&server.loops);
     uv_loop_close(&server.loop);

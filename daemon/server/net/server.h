@@ -4,14 +4,18 @@
 #define DAEMON_SERVER_NET_SERVER_H
 
 #include "daemon/server/net/listener.h"
-#include "daemon/server/net/loop.h"
 
 #define MAX_ADDRESSES 16
+#define ADDRESS_SIZE 272
+
+struct listen_addresses {
+    size_t count;
+    char each[MAX_ADDRESSES][ADDRESS_SIZE];
+};
 
 struct server_options {
     /* Used besides any sockets from systemd. With neither, the server takes the default address. */
-    const char *addresses[MAX_ADDRESSES];
-    size_t address_count;
+    const struct listen_addresses *listen;
     const char *http; /* or NULL */
 
     /* Sets the store, or NULL for none. It is given the first address as it is bound, or NULL if

@@ -120,6 +120,15 @@ static bool is_reading_hello(const SSL *tls)
     return strcmp(SSL_state_string(tls), "TRCH") == 0;
 }
 
+/* As tls_problem(), but it says what was wrong with the peer's certificate, if that was the
+ * cause. */
+static const char *tls_peer_problem(const SSL *tls)
+{
+    const char *problem = tls_problem();
+    long verdict = SSL_get_verify_result(tls);
+    return verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : problem;
+}
+
 static ssize_t read_tls(struct stream *stream, void *buffer, size_t size)
 {
     size_t got = 0;

@@ -16,13 +16,6 @@ const char *tls_problem(void)
     return reason != NULL ? reason : "OpenSSL failed";
 }
 
-const char *tls_peer_problem(const SSL *tls)
-{
-    const char *problem = tls_problem();
-    long verdict = SSL_get_verify_result(tls);
-    return verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : problem;
-}
-
 /* Without this, OpenSSL would ask the terminal for a passphrase. */
 /* NOLINTNEXTLINE(readability-non-const-parameter): it is a pem_password_cb */
 static int no_passphrase(char *buffer, int size, int writing, void *context)

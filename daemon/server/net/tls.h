@@ -21,8 +21,4 @@ int64_t tls_expiry(const SSL_CTX *context);
 /* A static phrase for this thread's latest failure in OpenSSL, which is then forgotten. */
 const char *tls_problem(void);
 
-/* As tls_problem(), but it says what was wrong with the peer's certificate, if that was the
- * cause. */
-const char *tls_peer_problem(const SSL *tls);
-
 #endif

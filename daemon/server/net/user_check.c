@@ -97,19 +97,11 @@ static int tcp_peer_user(int fd, const struct endpoint *ours, int sock_diag, uid
     return 0;
 }
 
-static bool read_credentials(int fd, struct ucred *credentials)
+/* Returns 0 or an errno. */
+static int read_credentials(int fd, struct ucred *credentials)
 {
     socklen_t size = sizeof *credentials;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, credentials, &size) == 0;
-}
-
-static int unix_peer_user(int fd, uid_t *user)
-{
-    struct ucred credentials;
-    if (!read_credentials(fd, &credentials))
-        return errno;
-    *user = credentials.uid;
-    return 0;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, credentials, &size) == 0 ? 0 : errno;
 }
 
 static bool is_every_user_mapped(void)
@@ -127,13 +119,15 @@ static bool is_every_user_mapped(void)
 static const char *peer_user(int fd, int sock_diag, uid_t *user)
 {
     struct endpoint ours;
+    struct ucred peer = {.uid = (uid_t)-1};
     int failure = !endpoint_of_socket(&ours, fd)  ? errno
-                  : ours.any.sa_family == AF_UNIX ? unix_peer_user(fd, user)
-                                                  : tcp_peer_user(fd, &ours, sock_diag, user);
+                  : ours.any.sa_family == AF_UNIX ? read_credentials(fd, &peer)
+                                                  : tcp_peer_user(fd, &ours, sock_diag, &peer.uid);
     if (failure == ENOENT || failure == ENOTCONN)
         return "the client may have closed it";
     if (failure != 0)
         return uv_strerror(-failure);
+    *user = peer.uid;
     return *user != OVERFLOW_UID || is_every_user_mapped()
                ? NULL
                : "its user may be any outside the server's user namespace";
@@ -144,7 +138,7 @@ static const char *peer_user(int fd, int sock_diag, uid_t *user)
 static bool peer_has_group(int fd, gid_t group)
 {
     struct ucred credentials;
-    if (read_credentials(fd, &credentials) && credentials.gid == group)
+    if (read_credentials(fd, &credentials) == 0 && credentials.gid == group)
         return true;
 
     socklen_t size = 0;

@@ -27,20 +27,20 @@ static bool read_tokens(const struct settings *settings, size_t setting, const c
     return keyring_read(keyring, path, role, error) || settings_blame(settings, setting, error);
 }
 
-static bool read_keyring(const struct settings *settings, struct runtime_config *rules,
+static bool read_keyring(const struct settings *settings, struct runtime_config *config,
                          struct error *error)
 {
-    struct keyring *keyring = &rules->policy.keyring;
+    struct keyring *keyring = &config->policy.keyring;
     if (!read_tokens(settings, SETTING(query_token_file), settings->query_token_file, ROLE_QUERY,
                      keyring, error) ||
         !read_tokens(settings, SETTING(admin_token_file), settings->admin_token_file, ROLE_ADMIN,
                      keyring, error))
         return false;
-    rules->is_anonymous_given = settings_have(settings, SETTING(anonymous));
-    rules->policy.checks_users = !rules->is_anonymous_given && keyring->count == 0;
-    keyring->anonymous = rules->is_anonymous_given ? settings->anonymous
-                         : keyring->count > 0      ? ROLE_NONE
-                                                   : ROLE_ADMIN;
+    config->is_anonymous_given = settings_have(settings, SETTING(anonymous));
+    config->policy.checks_users = !config->is_anonymous_given && keyring->count == 0;
+    keyring->anonymous = config->is_anonymous_given ? settings->anonymous
+                         : keyring->count > 0       ? ROLE_NONE
+                                                    : ROLE_ADMIN;
     if (keyring->count > 0 || keyring->anonymous != ROLE_NONE)
         return true;
     error_set(error, ERROR_INVALID, "without a token file, nobody could connect");
@@ -56,7 +56,7 @@ static bool check_requires(const struct settings *settings, size_t setting, size
     return settings_blame(settings, setting, error);
 }
 
-static bool read_tls(const struct settings *settings, struct runtime_config *rules,
+static bool read_tls(const struct settings *settings, struct runtime_config *config,
                      struct error *error)
 {
     if (!check_requires(settings, SETTING(tls_certificate), SETTING(tls_key), error) ||
@@ -65,16 +65,16 @@ static bool read_tls(const struct settings *settings, struct runtime_config *rul
         return false;
     if (!settings_have(settings, SETTING(tls_certificate)))
         return true;
-    if ((rules->tls = tls_create(error)) == NULL)
+    if ((config->tls = tls_create(error)) == NULL)
         return false;
-    if (!tls_use_certificate(rules->tls, settings->tls_certificate, error))
+    if (!tls_use_certificate(config->tls, settings->tls_certificate, error))
         return settings_blame(settings, SETTING(tls_certificate), error);
-    if (!tls_use_key(rules->tls, settings->tls_key, error))
+    if (!tls_use_key(config->tls, settings->tls_key, error))
         return settings_blame(settings, SETTING(tls_key), error);
     warn_unless_private(settings->tls_key);
-    rules->policy.requires_certificates = settings_have(settings, SETTING(tls_client_ca));
-    return !rules->policy.requires_certificates ||
-           tls_require_certificates(rules->tls, settings->tls_client_ca, error) ||
+    config->policy.requires_certificates = settings_have(settings, SETTING(tls_client_ca));
+    return !config->policy.requires_certificates ||
+           tls_require_certificates(config->tls, settings->tls_client_ca, error) ||
            settings_blame(settings, SETTING(tls_client_ca), error);
 }
 
@@ -90,30 +90,31 @@ static void reserve_descriptors(const struct settings *settings, struct limits *
     limits->max_connections = MIN(limits->max_connections, most);
 }
 
-bool runtime_config_load(const struct settings *settings, struct runtime_config *rules,
+bool runtime_config_load(const struct settings *settings, struct runtime_config *config,
                          struct error *error)
 {
-    *rules = (struct runtime_config){.policy.limits = settings->limits};
-    reserve_descriptors(settings, &rules->policy.limits);
-    if (read_keyring(settings, rules, error) && read_tls(settings, rules, error))
+    *config = (struct runtime_config){.policy.limits = settings->limits};
+    reserve_descriptors(settings, &config->policy.limits);
+    if (read_keyring(settings, config, error) && read_tls(settings, config, error))
         return true;
-    runtime_config_clear(rules);
+    runtime_config_clear(config);
     return false;
 }
 
 bool runtime_config_check_addresses(const struct settings *settings,
-                                    const struct runtime_config *rules, struct error *error)
+                                    const struct runtime_config *config, struct error *error)
 {
-    const struct addresses *listen = &settings->start.listen;
-    bool is_local;
+    const struct listen_addresses *listen = &settings->start.listen;
+    struct endpoint endpoint;
     for (size_t i = 0; i < listen->count; i++) {
-        if (address_is_local(listen->each[i], &is_local, error) &&
-            (is_local || runtime_config_allows_exposure(rules, listen->each[i], error)))
+        if (listen_address_resolve(listen->each[i], &endpoint, error) &&
+            (endpoint_is_loopback(&endpoint) ||
+             runtime_config_allows_exposure(config, listen->each[i], error)))
             continue;
         return settings_blame_at(settings, SETTING(start.listen), settings->listen_origins[i],
                                  error);
     }
     return !settings_have(settings, SETTING(start.http)) ||
-           address_is_local(settings->start.http, &is_local, error) ||
+           listen_address_resolve(settings->start.http, &endpoint, error) ||
            settings_blame(settings, SETTING(start.http), error);
 }

@@ -14,7 +14,6 @@
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
-#define UNIX_PREFIX "unix:"
 
 /* The other cores are for the device workers, and for clients on the same host. */
 #define DEFAULT_LOOPS(cores) ((cores)*3 / 8)
@@ -67,7 +66,7 @@ static const char *parse_path(struct option_arg *arg)
 
 static const char *parse_listen(struct option_arg *arg)
 {
-    struct addresses *listen = arg->field;
+    struct listen_addresses *listen = arg->field;
     if (listen->count == MAX_ADDRESSES)
         return option_problem(arg, "at most %d addresses may be given", MAX_ADDRESSES);
     return copy_address(listen->each[listen->count++], arg->text, source_file(arg));

@@ -9,7 +9,6 @@
 #include "daemon/server/access.h"
 #include "daemon/server/net/server.h"
 
-#define ADDRESS_SIZE 272
 #define MAX_OPTIONS 64
 
 enum action {
@@ -25,11 +24,6 @@ enum action {
 enum {
     FROM_DEFAULT = 0,
     FROM_OPTION = -1,
-};
-
-struct addresses {
-    size_t count;
-    char each[MAX_ADDRESSES][ADDRESS_SIZE];
 };
 
 struct device_choices {
@@ -51,7 +45,7 @@ struct settings {
     const char *file; /* borrowed; or NULL */
 
     struct {
-        struct addresses listen;
+        struct listen_addresses listen;
         char http[ADDRESS_SIZE];
         char data_dir[PATH_MAX];
         bool in_memory;
@@ -106,11 +100,11 @@ void settings_compare(const struct settings *running, const struct settings *rea
 
 /* Builds what a reload replaces: the limits, and the tokens and certificates from their files. The
  * caller clears it, unless this fails. An error names the line or option at fault. */
-bool runtime_config_load(const struct settings *settings, struct runtime_config *rules,
+bool runtime_config_load(const struct settings *settings, struct runtime_config *config,
                          struct error *error);
 
 /* Checks that the addresses resolve, and that any beyond this host may be served. */
 bool runtime_config_check_addresses(const struct settings *settings,
-                                    const struct runtime_config *rules, struct error *error);
+                                    const struct runtime_config *config, struct error *error);
 
 #endif

@@ -79,5 +79,10 @@ void core_limit(struct core *core, const struct limits *limits)
 
 void core_read_counters(const struct core *core, struct counters *total)
 {
-    counters_sum(total, core->thread_counters, counters_count(core->engine, &core->options));
+    memset(total, 0, sizeof *total);
+    for (size_t i = 0; i < counters_count(core->engine, &core->options); i++) {
+        const counter *from = (const counter *)&core->thread_counters[i];
+        for (size_t at = 0; at < sizeof *total / sizeof(counter); at++)
+            counter_add((counter *)total + at, (int64_t)from[at]);
+    }
 }

@@ -1,7 +1,5 @@
 #include "daemon/core/counters.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 
 const struct bucket_bounds duration_buckets = {
@@ -27,43 +25,4 @@ void distribution_add(struct distribution *distribution, const struct bucket_bou
         bucket++;
     counter_add(&distribution->buckets[bucket], 1);
     counter_add(&distribution->sum, (int64_t)value);
-}
-
-uint64_t distribution_count(const struct distribution *distribution)
-{
-    uint64_t count = 0;
-    for (size_t bucket = 0; bucket <= MAX_BOUNDS; bucket++)
-        count += distribution->buckets[bucket];
-    return count;
-}
-
-void counters_sum(struct counters *total, const struct counters *sets, size_t count)
-{
-    memset(total, 0, sizeof *total);
-    for (size_t i = 0; i < count; i++) {
-        const counter *from = (const counter *)&sets[i];
-        for (size_t at = 0; at < sizeof *total / sizeof(counter); at++)
-            counter_add((counter *)total + at, (int64_t)from[at]);
-    }
-}
-
-static uint64_t sum_failures(const counter by_code[ERROR_CODE_COUNT])
-{
-    uint64_t failures = 0;
-    for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++)
-        failures += by_code[code];
-    return failures;
-}
-
-uint64_t counters_failures(const struct counters *counters)
-{
-    uint64_t failures = 0;
-    for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
-        failures += sum_failures(counters->outcomes[kind]);
-    return failures;
-}
-
-uint64_t counters_dismissals(const struct counters *counters)
-{
-    return sum_failures(counters->dismissals);
 }

@@ -46,7 +46,7 @@ struct distribution {
     counter sum;
 };
 
-/* It must hold nothing but counters, as counters_sum() adds it up as an array. */
+/* It must hold nothing but counters, as core_read_counters() adds it up as an array. */
 struct counters {
     /* An event loop's. */
     alignas(CACHE_LINE) counter requests;
@@ -68,12 +68,5 @@ static inline void counter_add(counter *total, int64_t amount)
 
 void distribution_add(struct distribution *distribution, const struct bucket_bounds *buckets,
                       uint64_t value);
-uint64_t distribution_count(const struct distribution *distribution);
-
-/* Sets `total` to the sum of that many sets. */
-void counters_sum(struct counters *total, const struct counters *sets, size_t count);
-
-uint64_t counters_failures(const struct counters *counters); /* of requests */
-uint64_t counters_dismissals(const struct counters *counters);
 
 #endif

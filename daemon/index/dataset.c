@@ -24,11 +24,17 @@ static struct description describe(uint32_t rows, uint32_t columns, const char *
 
 /* ---- The k-d tree ---- */
 
-static struct dataset_size kdtree_measure(const struct dataset_shape *shape)
+struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows)
 {
-    const struct tree_shape *tree = &shape->tree;
-    return (struct dataset_size){tree->points, tree->size + shape->rows * sizeof(uint32_t),
-                                 largest_of(tree->part_size, TREE_PARTS)};
+    return (struct dataset_shape){
+        .kind = &kdtree_kind,
+        .rows = rows,
+        .points = shape.points,
+        .host_size = shape.size + rows * sizeof(uint32_t),
+        .largest_part = largest_of(shape.part_size, TREE_PARTS),
+        .needs_f64 = shape.type == SCALAR_F64,
+        .tree = shape,
+    };
 }
 
 static struct dataset_shape kdtree_shape(const struct dataset *dataset)
@@ -42,27 +48,25 @@ static struct description kdtree_describe(const struct dataset *dataset)
     return describe(dataset->tree->shape.points, space_columns(space), scalar_name(space->type));
 }
 
-static void kdtree_clear(struct dataset *dataset)
-{
-    tree_destroy(dataset->tree);
-}
-
 const struct index_kind kdtree_kind = {
     .id = INDEX_KDTREE,
     .entries = "points",
-    .measure = kdtree_measure,
     .shape = kdtree_shape,
     .describe = kdtree_describe,
-    .clear = kdtree_clear,
 };
 
 /* ---- The inverted index ---- */
 
-static struct dataset_size inverted_measure(const struct dataset_shape *shape)
+struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape)
 {
-    const struct corpus_shape *corpus = &shape->corpus;
-    return (struct dataset_size){shape->rows, corpus->host_size,
-                                 largest_of(corpus->part_size, CORPUS_PARTS)};
+    return (struct dataset_shape){
+        .kind = &inverted_kind,
+        .rows = shape.rows,
+        .points = shape.rows,
+        .host_size = shape.host_size,
+        .largest_part = largest_of(shape.part_size, CORPUS_PARTS),
+        .corpus = shape,
+    };
 }
 
 static struct dataset_shape inverted_shape(const struct dataset *dataset)
@@ -76,18 +80,11 @@ static struct description inverted_describe(const struct dataset *dataset)
     return describe(shape->rows, shape->type.columns, corpus_content_name(shape->type.content));
 }
 
-static void inverted_clear(struct dataset *dataset)
-{
-    corpus_destroy(dataset->corpus);
-}
-
 const struct index_kind inverted_kind = {
     .id = INDEX_INVERTED,
     .entries = "rows",
-    .measure = inverted_measure,
     .shape = inverted_shape,
     .describe = inverted_describe,
-    .clear = inverted_clear,
 };
 
 /* ---- Every kind ---- */
@@ -146,8 +143,8 @@ void dataset_set_generation(struct dataset *dataset, uint32_t rows, uint64_t has
 
 void dataset_clear(struct dataset *dataset)
 {
-    if (dataset->kind != NULL)
-        dataset->kind->clear(dataset);
+    tree_destroy(dataset->tree);
+    corpus_destroy(dataset->corpus);
     free(dataset->labels);
     free(dataset->columns);
     free(dataset->periods);

@@ -42,17 +42,14 @@ struct dataset {
 struct dataset_shape {
     const struct index_kind *kind;
     uint32_t rows;
+    uint32_t points;       /* the rows that were not skipped */
+    uint64_t host_size;    /* in bytes, without the labels */
+    uint64_t largest_part; /* bytes of the largest array that a device holds */
+    bool needs_f64;
     union {
         struct tree_shape tree;
         struct corpus_shape corpus;
     };
-};
-
-/* What a shape comes to, in terms that every kind has. */
-struct dataset_size {
-    uint32_t points;       /* the rows that were not skipped */
-    uint64_t host;         /* bytes, without the labels */
-    uint64_t largest_part; /* bytes of the largest array that a device holds */
 };
 
 /* Such as "1000 x 3 f32", for the log. */
@@ -63,32 +60,18 @@ struct description {
 struct index_kind {
     enum index_kind_id id;
     const char *entries; /* what messages call its contents: "points" or "rows" */
-    struct dataset_size (*measure)(const struct dataset_shape *shape);
     struct dataset_shape (*shape)(const struct dataset *dataset);
     struct description (*describe)(const struct dataset *dataset);
-    void (*clear)(struct dataset *dataset); /* frees what is the kind's own */
 };
 
 extern const struct index_kind kdtree_kind, inverted_kind;
 
-static inline struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows)
-{
-    return (struct dataset_shape){&kdtree_kind, rows, .tree = shape};
-}
-
-static inline struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape)
-{
-    return (struct dataset_shape){&inverted_kind, shape.rows, .corpus = shape};
-}
-
-static inline uint32_t dataset_shape_points(const struct dataset_shape *shape)
-{
-    return shape->kind->measure(shape).points;
-}
+struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows);
+struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape);
 
 static inline uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled)
 {
-    return shape->kind->measure(shape).host + (is_labelled ? shape->rows * sizeof(int64_t) : 0);
+    return shape->host_size + (is_labelled ? shape->rows * sizeof(int64_t) : 0);
 }
 
 /* The dataset must be complete, here and for dataset_describe(). */

@@ -144,40 +144,30 @@ static void write_batches(FILE *out, const struct counters *counters)
               "Query points in a batch.");
 }
 
-static uint64_t is_healthy(const struct core *core, unsigned device)
-{
-    return (monitor_healthy(&core->monitor) & device_bit(device)) != 0;
-}
-
-static uint64_t queries_of(const struct core *core, unsigned device)
-{
-    uint64_t sum = 0;
-    for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
-        sum += core->thread_counters[device * ENGINE_SLOTS + slot].batch_queries.sum;
-    return sum;
-}
-
-static uint64_t streamed_to(const struct core *core, unsigned device)
-{
-    return core->engine->devices[device].streamed;
-}
-
 static void by_device(FILE *out, const struct core *core, const char *name, const char *type,
-                      uint64_t (*read)(const struct core *, unsigned), const char *help)
+                      const uint64_t *values, const char *help)
 {
     declare(out, name, type, help);
     EACH_DEVICE (device, engine_devices(core->engine)) {
         fprintf(out, "knnd_%s{device=\"%u\",name=\"", name, device);
-        by_name(out, core->engine->devices[device].name, read(core, device));
+        by_name(out, core->engine->devices[device].name, values[device]);
     }
 }
 
 static void write_devices(FILE *out, const struct core *core)
 {
-    by_device(out, core, "device_healthy", "gauge", is_healthy, "Whether this device answers.");
-    by_device(out, core, "device_queries_total", "counter", queries_of,
+    uint64_t healthy[MAX_DEVICES] = {0}, queries[MAX_DEVICES] = {0}, streamed[MAX_DEVICES] = {0};
+    EACH_DEVICE (device, engine_devices(core->engine)) {
+        healthy[device] = (monitor_healthy(&core->monitor) & device_bit(device)) != 0;
+        streamed[device] = core->engine->devices[device].streamed;
+        for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)
+            queries[device] +=
+                core->thread_counters[device * ENGINE_SLOTS + slot].batch_queries.sum;
+    }
+    by_device(out, core, "device_healthy", "gauge", healthy, "Whether this device answers.");
+    by_device(out, core, "device_queries_total", "counter", queries,
               "Query points in the batches that this device began.");
-    by_device(out, core, "device_streamed_bytes_total", "counter", streamed_to,
+    by_device(out, core, "device_streamed_bytes_total", "counter", streamed,
               "Chunks of indexes copied to this device.");
 }
 
@@ -189,8 +179,7 @@ static void of_index(FILE *out, const char *name, const struct index *index, uin
 
 static void write_points(const struct index *index, void *out)
 {
-    const struct dataset_shape shape = dataset_shape(&index->data);
-    of_index(out, "index_points", index, dataset_shape_points(&shape));
+    of_index(out, "index_points", index, dataset_shape(&index->data).points);
 }
 
 static void write_device_bytes(const struct index *index, void *out)
@@ -238,13 +227,28 @@ void metrics_write(FILE *out, struct core *core, const struct server_status *sta
 
 /* ---- Statistics ---- */
 
+static uint64_t sum(const counter *first, size_t count)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += first[i];
+    return total;
+}
+
+static uint64_t sum_errors(const counter by_code[ERROR_CODE_COUNT])
+{
+    return sum(by_code + ERROR_NONE + 1, ERROR_CODE_COUNT - 1);
+}
+
 size_t statistics_read(struct core *core, struct statistic statistics[MAX_STATISTICS])
 {
     struct catalogue_stats stats = catalogue_stats(&core->catalogue);
     struct counters counters;
     core_read_counters(core, &counters);
     const struct engine *engine = core->engine;
-    uint64_t streamed = 0;
+    uint64_t failures = 0, streamed = 0;
+    for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++)
+        failures += sum_errors(counters.outcomes[kind]);
     EACH_DEVICE (device, engine_devices(engine))
         streamed += engine->devices[device].streamed;
 
@@ -260,14 +264,14 @@ size_t statistics_read(struct core *core, struct statistic statistics[MAX_STATIS
         {"host_bytes", stats.budget.taken.host},
         {"host_limit_bytes", stats.budget.limit.host},
         {"connections", core->load.connections},
-        {"connections_dismissed", counters_dismissals(&counters)},
+        {"connections_dismissed", sum_errors(counters.dismissals)},
         {"open_uploads", core->load.uploads},
         {"open_requests", counters.open_requests},
         {"queue_bytes", core->load.queued},
         {"requests", counters.requests},
-        {"failed_requests", counters_failures(&counters)},
+        {"failed_requests", failures},
         {"queries", counters.batch_queries.sum},
-        {"batches", distribution_count(&counters.batch_queries)},
+        {"batches", sum(counters.batch_queries.buckets, MAX_BOUNDS + 1)},
         {"batched_requests", counters.batched_requests},
         {"device_microseconds", counters.device_time.sum / MICROSECOND},
         {"streamed_bytes", streamed},

@@ -90,8 +90,8 @@ static void check_chunks(void)
 
 static bool place_on(device_set devices)
 {
-    if (!plan_make(&plan, &engine, &(struct dataset_shape){&kdtree_kind, .tree = shape}, devices,
-                   rooms))
+    const struct dataset_shape whole = dataset_shape_of_tree(shape, 0);
+    if (!plan_make(&plan, &engine, &whole, devices, rooms))
         return false;
     assert_int_equal(placement->devices & ~devices, 0);
     assert_int_equal(placement->standby & ~placement->devices, 0);

@@ -61,7 +61,6 @@ struct kind_ops {
 
     /* Placement. */
     bool has_chunks; /* its shape is a tree's, which can be cut into chunks */
-    bool (*runs_on)(const struct device_caps *caps, const struct dataset_shape *shape);
     uint64_t (*footprint)(struct engine *engine, unsigned device,
                           const struct dataset_shape *shape);
     /* Compiles the kernels that a placed index will need. May be NULL. */

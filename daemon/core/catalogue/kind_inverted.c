@@ -12,12 +12,6 @@
 
 /* ---- Placement ---- */
 
-static bool runs_on(const struct device_caps *caps, const struct dataset_shape *shape)
-{
-    (void)caps, (void)shape;
-    return true;
-}
-
 static uint64_t footprint(struct engine *engine, unsigned device, const struct dataset_shape *shape)
 {
     (void)engine, (void)device;
@@ -36,7 +30,6 @@ static bool refuse_size(const struct dataset_shape *shape, struct error *error)
 
 static bool begin(struct upload *upload, const struct upload_spec *spec, struct error *error)
 {
-
     struct corpus_type *type = &upload->records.type;
     if (!dtype_to_content(spec->dtype, &type->content, error))
         return false;
@@ -283,7 +276,6 @@ const struct kind_ops inverted_ops = {
     .size_so_far = size_so_far,
     .build = build,
     .clear = clear,
-    .runs_on = runs_on,
     .footprint = footprint,
     .migrate = migrate,
     .describe = describe,

@@ -20,11 +20,6 @@ static const enum metric_code metric_codes[METRICS] = {
 
 /* ---- Placement ---- */
 
-static bool runs_on(const struct device_caps *caps, const struct dataset_shape *shape)
-{
-    return shape->tree.type != SCALAR_F64 || caps->has_f64;
-}
-
 static bool has_f64(const struct engine *engine)
 {
     bool any = false;
@@ -331,7 +326,6 @@ const struct kind_ops kdtree_ops = {
     .build = build,
     .clear = clear,
     .has_chunks = true,
-    .runs_on = runs_on,
     .footprint = footprint,
     .precompile = precompile,
     .check_support = check_support,

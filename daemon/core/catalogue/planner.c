@@ -32,7 +32,7 @@ struct placement_problem {
 /* The shape's bytes on a device, or UINT64_MAX if the device cannot allocate one of its arrays. */
 static uint64_t size_on(struct engine *engine, unsigned device, const struct dataset_shape *shape)
 {
-    if (shape->kind->measure(shape).largest_part > engine->devices[device].largest_part)
+    if (shape->largest_part > engine->devices[device].largest_part)
         return UINT64_MAX;
     return kind_ops(shape->kind)->footprint(engine, device, shape);
 }
@@ -151,6 +151,7 @@ static bool plan_chunks(struct plan *plan, const struct placement_problem *probl
 
 /* ---- Plans ---- */
 
+/* A stream may take that percentage of the room: all of it, where the room is the index's alone. */
 static bool solve(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
                   device_set devices, const uint64_t *room, unsigned stream_percent)
 {
@@ -159,7 +160,7 @@ static bool solve(struct plan *plan, struct engine *engine, const struct dataset
     int rank = INT_MIN;
     EACH_DEVICE (device, devices) {
         const struct device_caps *caps = &engine->devices[device];
-        if (!kind_ops(shape->kind)->runs_on(caps, shape))
+        if (shape->needs_f64 && !caps->has_f64)
             continue;
         problem.devices |= device_bit(device);
         if (caps->rank > rank)
@@ -177,18 +178,11 @@ bool plan_make(struct plan *plan, struct engine *engine, const struct dataset_sh
     return solve(plan, engine, shape, devices, room, 50);
 }
 
-/* Like plan_make(), for room that is the index's alone: a stream may take all of it. */
-static bool plan_fill(struct plan *plan, struct engine *engine, const struct dataset_shape *shape,
-                      device_set devices, const uint64_t room[MAX_DEVICES])
-{
-    return solve(plan, engine, shape, devices, room, 100);
-}
-
 /* The least room in which that device alone can serve the index, or UINT64_MAX. */
 static uint64_t plan_min_room(struct engine *engine, unsigned device,
                               const struct dataset_shape *shape)
 {
-    if (!kind_ops(shape->kind)->runs_on(&engine->devices[device], shape))
+    if (shape->needs_f64 && !engine->devices[device].has_f64)
         return UINT64_MAX;
     uint64_t min_room = size_on(engine, device, shape);
     if (!kind_ops(shape->kind)->has_chunks)
@@ -274,7 +268,7 @@ static bool grant_former(struct packing *self, struct plan_request *request)
     const struct reservation room = room_for(self, request);
     struct plan plan;
     bool fits = host_has_room(self, request) &&
-                plan_fill(&plan, self->engine, &request->shape, devices, request->former) &&
+                solve(&plan, self->engine, &request->shape, devices, request->former, 100) &&
                 plan_fits(&plan, room.devices);
     if (fits)
         grant(self, request, &plan);
@@ -308,8 +302,8 @@ static bool find_device(const struct packing *self, struct packing_item *item,
 static void grant_min_room(struct packing *self, const struct packing_item *item)
 {
     struct plan plan;
-    if (plan_fill(&plan, self->engine, &item->request->shape, device_bit(item->device),
-                  item->min_room))
+    if (solve(&plan, self->engine, &item->request->shape, device_bit(item->device), item->min_room,
+              100))
         grant(self, item->request, &plan);
 }
 

@@ -27,7 +27,7 @@ struct oom_info {
 static bool fail_oom(const struct attempt *self, struct oom_info oom, struct error *error)
 {
     const char *entries = self->size->shape.kind->entries;
-    uint32_t count = dataset_shape_points(&self->size->shape);
+    uint32_t count = self->size->shape.points;
     if (oom.is_final)
         return FAIL(error, ERROR_LIMIT,
                     "not enough %s memory: %u %s have a size of %" PRIu64

@@ -72,7 +72,7 @@ static bool check_not_emptying(const struct upload *upload, struct owner_id owne
                     cause, index->name);
     const struct dataset_shape shape = dataset_shape(&old->data);
     index_release(old);
-    return dataset_shape_points(&shape) == 0 ||
+    return shape.points == 0 ||
            FAIL(error, ERROR_INVALID,
                 "%s, and an empty index never replaces one that has %s; drop '%s' first", cause,
                 shape.kind->entries, index->name);
@@ -139,7 +139,7 @@ static void submit(struct task *task)
         upload->job.run = commit;
         pool_submit(upload->core->commit_thread, &upload->job);
     } else {
-        index_commit(upload->index, dataset_shape_points(&upload->size.shape) == 0);
+        index_commit(upload->index, upload->size.shape.points == 0);
         upload->job.run = build;
         pool_submit(upload->core->builders, &upload->job);
     }

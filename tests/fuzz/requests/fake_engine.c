@@ -118,7 +118,7 @@ static struct device_index *upload(struct engine *engine, const struct dataset *
         if (shape.kind == &inverted_kind || tree_has_row(data->tree, row))
             device_index->ids[device_index->count++] = row;
     }
-    assert(device_index->count == dataset_shape_points(&shape));
+    assert(device_index->count == shape.points);
     device_index->fake->device_indexes++;
     return device_index;
 }

@@ -40,8 +40,9 @@ static bool arena_reset(struct arena *arena, size_t budget)
     return true;
 }
 
-static void *arena_allocate(struct arena *arena, size_t size)
+static void *arena_allocate(void *context, size_t size)
 {
+    struct arena *arena = context;
     size_t total = roundup(sizeof(struct arena_block) + size, alignof(struct arena_block));
     arena->overspent |= total > arena->budget - arena->used;
     if (arena->overspent)
@@ -51,11 +52,6 @@ static void *arena_allocate(struct arena *arena, size_t size)
     block->size = size;
     arena->used += total;
     return block->bytes;
-}
-
-static void *allocate(void *arena, size_t size)
-{
-    return arena_allocate(arena, size);
 }
 
 /* Nothing is refunded, so the budget bounds the time spent as well. */
@@ -71,7 +67,7 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descri
     if (!arena_reset(arena, size + ALLOWANCE))
         return NULL;
     ProtobufCAllocator allocator = {
-        .alloc = allocate, .free = free_nothing, .allocator_data = arena};
+        .alloc = arena_allocate, .free = free_nothing, .allocator_data = arena};
     return protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
 }
 
@@ -131,17 +127,17 @@ struct viewer {
     const ProtobufCMessageDescriptor *body;
 };
 
-struct cursor {
+struct wire_cursor {
     const uint8_t *at, *end;
 };
 
-static size_t size_of(struct cursor cursor)
+static size_t size_of(struct wire_cursor cursor)
 {
     return (size_t)(cursor.end - cursor.at);
 }
 
 /* Accepts a varint only in its shortest form. */
-static bool take_varint(struct cursor *input, uint64_t *value)
+static bool take_varint(struct wire_cursor *input, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; shift < 63 && input->at < input->end; shift += 7) {
@@ -153,16 +149,17 @@ static bool take_varint(struct cursor *input, uint64_t *value)
     return false;
 }
 
-static bool take_bytes(struct cursor *input, uint64_t size, struct cursor *taken)
+static bool take_bytes(struct wire_cursor *input, uint64_t size, struct wire_cursor *taken)
 {
     if (size > size_of(*input))
         return false;
-    *taken = (struct cursor){input->at, input->at + size};
+    *taken = (struct wire_cursor){input->at, input->at + size};
     input->at = taken->end;
     return true;
 }
 
-static bool view_varint(const ProtobufCFieldDescriptor *field, struct cursor *input, void *member)
+static bool view_varint(const ProtobufCFieldDescriptor *field, struct wire_cursor *input,
+                        void *member)
 {
     uint64_t value;
     if (!take_varint(input, &value))
@@ -183,9 +180,10 @@ static bool view_varint(const ProtobufCFieldDescriptor *field, struct cursor *in
     }
 }
 
-static bool view_fixed(const ProtobufCFieldDescriptor *field, struct cursor *input, void *member)
+static bool view_fixed(const ProtobufCFieldDescriptor *field, struct wire_cursor *input,
+                       void *member)
 {
-    struct cursor value;
+    struct wire_cursor value;
     if ((field->type != PROTOBUF_C_TYPE_FIXED64 && field->type != PROTOBUF_C_TYPE_DOUBLE) ||
         !take_bytes(input, sizeof(uint64_t), &value))
         return false;
@@ -193,7 +191,7 @@ static bool view_fixed(const ProtobufCFieldDescriptor *field, struct cursor *inp
     return true;
 }
 
-static char *copy_string(struct arena *arena, struct cursor value)
+static char *copy_string(struct arena *arena, struct wire_cursor value)
 {
     char *string = arena_allocate(arena, size_of(value) + 1);
     if (string != NULL)
@@ -202,13 +200,13 @@ static char *copy_string(struct arena *arena, struct cursor value)
 }
 
 static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
-                          struct cursor input);
+                          struct wire_cursor input);
 
 static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescriptor *field,
-                          struct cursor *input, void *member)
+                          struct wire_cursor *input, void *member)
 {
     uint64_t size;
-    struct cursor value;
+    struct wire_cursor value;
     if (!take_varint(input, &size) || !take_bytes(input, size, &value))
         return false;
     switch (field->type) {
@@ -225,7 +223,8 @@ static bool view_prefixed(const struct viewer *viewer, const ProtobufCFieldDescr
     }
 }
 
-static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, struct cursor *input)
+static bool view_field(const struct viewer *viewer, ProtobufCMessage *message,
+                       struct wire_cursor *input)
 {
     uint64_t tag;
     if (!take_varint(input, &tag) || tag > UINT32_MAX)
@@ -255,7 +254,7 @@ static bool view_field(const struct viewer *viewer, ProtobufCMessage *message, s
 }
 
 static void *view_message(const struct viewer *viewer, const ProtobufCMessageDescriptor *descriptor,
-                          struct cursor input)
+                          struct wire_cursor input)
 {
     ProtobufCMessage *message = arena_allocate(viewer->arena, descriptor->sizeof_message);
     if (message == NULL)
@@ -274,6 +273,6 @@ void *view_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descrip
     if (!arena_reset(arena, VIEW_BUDGET))
         return NULL;
     void *message = view_message(&(struct viewer){arena, body}, descriptor,
-                                 (struct cursor){bytes, bytes + size});
+                                 (struct wire_cursor){bytes, bytes + size});
     return message != NULL ? message : arena_unpack(arena, descriptor, bytes, size);
 }

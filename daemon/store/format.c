@@ -26,25 +26,10 @@ bool needs_newer_knnd(struct error *error, const char *what, uint64_t code)
 
 /* ---- The header ---- */
 
-void header_put(unsigned char *header, struct header_field field, uint64_t value)
+bool header_check_dimensions(const struct file_header *header, struct error *error)
 {
-    for (size_t i = 0; i < field.size; i++)
-        header[field.offset + i] = (unsigned char)(value >> 8 * i);
-}
-
-uint64_t header_get(const unsigned char *header, struct header_field field)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < field.size; i++)
-        value |= (uint64_t)header[field.offset + i] << 8 * i;
-    return value;
-}
-
-bool header_check_dimensions(const unsigned char *header, struct error *error)
-{
-    uint64_t dimensions = header_get(header, DIMENSIONS);
-    return (dimensions > 0 && dimensions <= MAX_DIMENSIONS) ||
-           DAMAGED(error, "it has %" PRIu64 " dimensions", dimensions);
+    return (header->dimensions > 0 && header->dimensions <= MAX_DIMENSIONS) ||
+           DAMAGED(error, "it has %u dimensions", header->dimensions);
 }
 
 /* ---- The metadata ---- */
@@ -127,23 +112,23 @@ static bool decode_names(char *text, size_t size, size_t count, struct dataset *
     return dataset_name_columns(dataset, names, count, error);
 }
 
-bool metadata_read(int fd, const unsigned char *header, size_t columns, struct dataset *dataset,
-                   struct error *error)
+bool metadata_read(int fd, const struct file_header *header, size_t columns,
+                   struct dataset *dataset, struct error *error)
 {
-    size_t size = header_get(header, METADATA_SIZE);
-    if (size > MAX_METADATA_SIZE || HEADER_SIZE + size > header_get(header, CONTENT_SIZE))
+    size_t size = header->metadata_size;
+    if (size > MAX_METADATA_SIZE || HEADER_SIZE + size > header->content_size)
         return DAMAGED(error, "its legend is too long");
     char *metadata = malloc(size + 1);
     if (metadata == NULL)
         return error_no_memory(error);
 
     bool ok = disk_read(fd, metadata, size, HEADER_SIZE, error);
-    if (ok && header_get(header, METADATA_SUM) != XXH3_64bits(metadata, size))
+    if (ok && header->metadata_sum != XXH3_64bits(metadata, size))
         ok = DAMAGED(error, "its legend fails its checksum");
-    if (ok && header_get(header, FLAGS) & PERIODIC)
+    if (ok && header->flags & PERIODIC)
         ok = decode_periods(metadata, size, dataset, error);
     size_t used = periods_size(&dataset->space);
-    if (ok && header_get(header, FLAGS) & HAS_UNIT)
+    if (ok && header->flags & HAS_UNIT)
         ok = decode_unit(metadata + used, size - used, dataset, error);
     used += unit_size(dataset);
     ok = ok && decode_names(metadata + used, size - used, columns, dataset, error);

@@ -16,19 +16,31 @@ bool needs_newer_knnd(struct error *error, const char *what, uint64_t code);
 
 /* ---- The header ---- */
 
-#define HEADER_SIZE 128
-
-/* A little-endian number in the header. */
-struct header_field {
-    size_t offset, size;
+/* The file's first bytes, as they lie there. The host is little-endian too. */
+struct file_header {
+    unsigned char magic[8];
+    uint32_t version, kind;
+    uint64_t content_size, generation, rows;
+    uint64_t entries; /* points or postings */
+    uint32_t dimensions, type;
+    union {
+        uint32_t metric, gram;
+    };
+    uint32_t flags;
+    union {
+        struct {
+            double leaves, tiles, margin_tiles, largest_margin;
+        };
+        struct {
+            uint64_t keywords, terms, term_bytes, line_bytes;
+        };
+    };
+    uint32_t revision, reserved[2], metadata_size;
+    uint64_t metadata_sum, header_sum;
 };
 
-/* The fields of every kind. Bytes 40 to 47, 56 to 59 and 64 to 95 are each kind's own. */
-static const struct header_field FORMAT = {8, 4}, KIND = {12, 4}, CONTENT_SIZE = {16, 8},
-                                 GENERATION = {24, 8}, ROWS = {32, 8}, DIMENSIONS = {48, 4},
-                                 TYPE = {52, 4}, FLAGS = {60, 4}, REVISION = {96, 4},
-                                 METADATA_SIZE = {108, 4}, METADATA_SUM = {112, 8},
-                                 HEADER_SUM = {120, 8};
+#define HEADER_SIZE 128
+_Static_assert(sizeof(struct file_header) == HEADER_SIZE, "the header has no padding");
 
 enum header_flag {
     PERIODIC = 1,
@@ -41,10 +53,7 @@ enum header_flag {
     WIDENED = 128,
 };
 
-void header_put(unsigned char *header, struct header_field field, uint64_t value);
-uint64_t header_get(const unsigned char *header, struct header_field field);
-
-bool header_check_dimensions(const unsigned char *header, struct error *error);
+bool header_check_dimensions(const struct file_header *header, struct error *error);
 
 /* ---- The metadata ---- */
 
@@ -52,8 +61,8 @@ size_t metadata_size(const struct dataset *dataset);
 void metadata_encode(const struct dataset *dataset, unsigned char *bytes);
 
 /* Fills in the dataset's periods, unit and column names. Any space must be set. */
-bool metadata_read(int fd, const unsigned char *header, size_t columns, struct dataset *dataset,
-                   struct error *error);
+bool metadata_read(int fd, const struct file_header *header, size_t columns,
+                   struct dataset *dataset, struct error *error);
 
 /* ---- The arrays ---- */
 
@@ -80,9 +89,9 @@ struct file_kind {
     unsigned flags; /* those that its files may have, besides LABELLED */
 
     /* Writes the kind's own fields, and returns its flags. */
-    unsigned (*encode)(unsigned char *header, const struct dataset *dataset);
+    unsigned (*encode)(struct file_header *header, const struct dataset *dataset);
     /* Checks those fields, sets the shape from them, and reads the metadata. */
-    bool (*decode)(int fd, const unsigned char *header, struct index_header *decoded,
+    bool (*decode)(int fd, const struct file_header *header, struct index_header *decoded,
                    struct dataset *dataset, struct error *error);
     /* Appends its arrays, which have no memory until the dataset is allocated. */
     void (*list_sections)(struct sections *sections, const struct dataset_shape *shape,

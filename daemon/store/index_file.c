@@ -106,23 +106,23 @@ static bool block_io_init(struct block_io *io, int fd, const struct index_header
 static void *encode_header(const struct dataset *dataset, uint32_t rows, size_t content_size)
 {
     size_t size = metadata_size(dataset);
-    unsigned char *header = calloc(1, HEADER_SIZE + size);
+    struct file_header *header = calloc(1, HEADER_SIZE + size);
     if (header == NULL)
         return NULL;
-    metadata_encode(dataset, header + HEADER_SIZE);
+    metadata_encode(dataset, (unsigned char *)(header + 1));
 
     const struct file_kind *kind = file_kinds[dataset->kind->id];
-    memcpy(header, magic, sizeof magic);
-    header_put(header, FORMAT, VERSION);
-    header_put(header, KIND, kind->code);
-    header_put(header, CONTENT_SIZE, content_size);
-    header_put(header, GENERATION, dataset->generation);
-    header_put(header, ROWS, rows);
-    header_put(header, FLAGS, kind->encode(header, dataset) | dataset->is_labelled * LABELLED);
-    header_put(header, REVISION, dataset->revision);
-    header_put(header, METADATA_SIZE, size);
-    header_put(header, METADATA_SUM, XXH3_64bits(header + HEADER_SIZE, size));
-    header_put(header, HEADER_SUM, XXH3_64bits(header, HEADER_SUM.offset));
+    memcpy(header->magic, magic, sizeof magic);
+    header->version = VERSION;
+    header->kind = kind->code;
+    header->content_size = content_size;
+    header->generation = dataset->generation;
+    header->rows = rows;
+    header->flags = kind->encode(header, dataset) | dataset->is_labelled * LABELLED;
+    header->revision = dataset->revision;
+    header->metadata_size = (uint32_t)size;
+    header->metadata_sum = XXH3_64bits(header + 1, size);
+    header->header_sum = XXH3_64bits(header, offsetof(struct file_header, header_sum));
     return header;
 }
 
@@ -169,8 +169,7 @@ static bool check_length(uint64_t length, uint64_t content_size, struct error *e
 }
 
 /* Reads it, and checks that this is a whole index file of a known version. */
-static bool read_header(int fd, unsigned char header[HEADER_SIZE], size_t *file_size,
-                        struct error *error)
+static bool read_header(int fd, struct file_header *header, size_t *file_size, struct error *error)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
@@ -186,11 +185,11 @@ static bool read_header(int fd, unsigned char header[HEADER_SIZE], size_t *file_
     if (length < HEADER_SIZE)
         return FAIL(error, ERROR_STORAGE, "the file is truncated: it has only %zu bytes", length);
     /* The version comes before the checksum, which another version may keep elsewhere. */
-    if (header_get(header, FORMAT) > VERSION)
-        return needs_newer_knnd(error, "format version", header_get(header, FORMAT));
-    if (header_get(header, FORMAT) == 0)
+    if (header->version > VERSION)
+        return needs_newer_knnd(error, "format version", header->version);
+    if (header->version == 0)
         return DAMAGED(error, "there is no format version 0");
-    if (header_get(header, HEADER_SUM) != XXH3_64bits(header, HEADER_SUM.offset))
+    if (header->header_sum != XXH3_64bits(header, offsetof(struct file_header, header_sum)))
         return DAMAGED(error, "its header fails its checksum");
     return true;
 }
@@ -207,30 +206,30 @@ static const struct file_kind *find_kind(uint64_t code)
 bool index_file_read_header(int fd, struct index_header *decoded, struct dataset *dataset,
                             struct error *error)
 {
-    unsigned char header[HEADER_SIZE];
+    struct file_header header;
     size_t length;
-    if (!read_header(fd, header, &length, error))
+    if (!read_header(fd, &header, &length, error))
         return false;
-    const struct file_kind *kind = find_kind(header_get(header, KIND));
+    const struct file_kind *kind = find_kind(header.kind);
     if (kind == NULL)
-        return needs_newer_knnd(error, "index kind", header_get(header, KIND));
-    if (!check_length(length, header_get(header, CONTENT_SIZE), error))
+        return needs_newer_knnd(error, "index kind", header.kind);
+    if (!check_length(length, header.content_size, error))
         return false;
 
-    *decoded = (struct index_header){.metadata_size = (uint32_t)header_get(header, METADATA_SIZE)};
+    *decoded = (struct index_header){.metadata_size = header.metadata_size};
     dataset->kind = kind->index_kind;
-    dataset->is_labelled = header_get(header, FLAGS) & LABELLED;
-    dataset->revision = (uint32_t)header_get(header, REVISION);
-    dataset->generation = header_get(header, GENERATION);
+    dataset->is_labelled = header.flags & LABELLED;
+    dataset->revision = header.revision;
+    dataset->generation = header.generation;
     if (dataset->generation == 0)
         return DAMAGED(error, "it has no generation");
-    uint64_t unknown_flags = header_get(header, FLAGS) & ~(uint64_t)(kind->flags | LABELLED);
+    uint64_t unknown_flags = header.flags & ~(uint64_t)(kind->flags | LABELLED);
     if (unknown_flags != 0)
         return needs_newer_knnd(error, "flags", unknown_flags);
-    if (!kind->decode(fd, header, decoded, dataset, error))
+    if (!kind->decode(fd, &header, decoded, dataset, error))
         return false;
     /* So that nothing is allocated that the file does not hold. */
-    if (sections_of(decoded, dataset).size != header_get(header, CONTENT_SIZE))
+    if (sections_of(decoded, dataset).size != header.content_size)
         return DAMAGED(error, "its length does not suit its points and rows");
     return true;
 }
@@ -249,18 +248,13 @@ static bool read_block(const void *context, size_t block, void *bytes, struct er
     return true;
 }
 
-static bool allocate_labels(struct dataset *dataset, size_t rows)
-{
-    if (dataset->is_labelled)
-        dataset->labels = pages_allocate((rows + 1) * sizeof *dataset->labels);
-    return !dataset->is_labelled || dataset->labels != NULL;
-}
-
 bool index_file_read_body(int fd, const struct index_header *header, struct dataset *dataset,
                           unsigned threads, const atomic_bool *cancel, struct error *error)
 {
     const struct file_kind *kind = file_kinds[dataset->kind->id];
-    if (!kind->allocate(header, dataset) || !allocate_labels(dataset, header->shape.rows))
+    if (dataset->is_labelled)
+        dataset->labels = pages_allocate(((size_t)header->shape.rows + 1) * sizeof(int64_t));
+    if ((dataset->is_labelled && dataset->labels == NULL) || !kind->allocate(header, dataset))
         return error_no_memory(error);
     struct block_io in;
     if (!block_io_init(&in, fd, header, dataset, error))

@@ -25,11 +25,11 @@ struct index_header {
 /* Fills in all of an empty dataset but its tree or corpus and its labels, so that the caller can
  * reserve their memory and compile meanwhile. The file is as long as the header says. After a
  * failure of either call, the dataset is only fit to clear. */
-bool index_file_read_header(int fd, struct index_header *head, struct dataset *dataset,
+bool index_file_read_header(int fd, struct index_header *header, struct dataset *dataset,
                             struct error *error);
 
 /* Fills in the rest of the dataset, on `threads` threads of its own. */
-bool index_file_read_body(int fd, const struct index_header *head, struct dataset *dataset,
+bool index_file_read_body(int fd, const struct index_header *header, struct dataset *dataset,
                           unsigned threads, const atomic_bool *cancel, struct error *error);
 
 #endif

@@ -11,66 +11,57 @@ _Static_assert(POSTING_BLOCK == 32768,
 
 /* ---- The header ---- */
 
-static const struct header_field POSTINGS = {40, 8}, GRAM = {56, 4}, KEYWORDS = {64, 8},
-                                 TERMS = {72, 8}, TERM_BYTES = {80, 8}, LINE_BYTES = {88, 8};
-
 static const uint32_t content_codes[CORPUS_CONTENTS] = {
     [CORPUS_OF_INTEGERS] = 3, [CORPUS_OF_TOKENS] = 4, [CORPUS_OF_TEXT] = 5};
 
-static unsigned encode(unsigned char *header, const struct dataset *dataset)
+static unsigned encode(struct file_header *header, const struct dataset *dataset)
 {
     const struct corpus_shape *shape = &dataset->corpus->shape;
-    header_put(header, POSTINGS, shape->postings);
-    header_put(header, DIMENSIONS, shape->type.columns);
-    header_put(header, TYPE, content_codes[shape->type.content]);
-    header_put(header, GRAM, shape->type.gram);
-    header_put(header, KEYWORDS, shape->keywords);
-    header_put(header, TERMS, shape->terms);
-    header_put(header, TERM_BYTES, shape->term_bytes);
-    header_put(header, LINE_BYTES, shape->line_bytes);
+    header->entries = shape->postings;
+    header->dimensions = shape->type.columns;
+    header->type = content_codes[shape->type.content];
+    header->gram = shape->type.gram;
+    header->keywords = shape->keywords;
+    header->terms = shape->terms;
+    header->term_bytes = shape->term_bytes;
+    header->line_bytes = shape->line_bytes;
     return shape->multivalued * MULTIVALUED | shape->type.ignore_case * IGNORES_CASE;
 }
 
-static bool decode_type(const unsigned char *header, struct corpus_type *type, struct error *error)
+static bool decode_type(const struct file_header *header, struct corpus_type *type,
+                        struct error *error)
 {
-    *type = (struct corpus_type){0, (uint32_t)header_get(header, DIMENSIONS),
-                                 (uint32_t)header_get(header, GRAM),
-                                 header_get(header, FLAGS) & IGNORES_CASE};
-    while (type->content < CORPUS_CONTENTS &&
-           content_codes[type->content] != header_get(header, TYPE))
+    *type = (struct corpus_type){0, header->dimensions, header->gram, header->flags & IGNORES_CASE};
+    while (type->content < CORPUS_CONTENTS && content_codes[type->content] != header->type)
         type->content++;
     if (type->content == CORPUS_CONTENTS)
-        return needs_newer_knnd(error, "type of row", header_get(header, TYPE));
+        return needs_newer_knnd(error, "type of row", header->type);
     struct error reason;
     return header_check_dimensions(header, error) &&
            (corpus_type_check(type, &reason) || DAMAGED(error, "%s", reason.message));
 }
 
-static bool decode(int fd, const unsigned char *header, struct index_header *decoded,
+static bool decode(int fd, const struct file_header *header, struct index_header *decoded,
                    struct dataset *dataset, struct error *error)
 {
     struct corpus_type type;
     if (!decode_type(header, &type, error))
         return false;
-    uint64_t rows = header_get(header, ROWS), postings = header_get(header, POSTINGS);
-    uint64_t keywords = header_get(header, KEYWORDS), terms = header_get(header, TERMS);
-    uint64_t term_bytes = header_get(header, TERM_BYTES),
-             line_bytes = header_get(header, LINE_BYTES);
-    uint64_t size = header_get(header, CONTENT_SIZE);
+    uint64_t size = header->content_size;
     bool has_terms = type.content != CORPUS_OF_INTEGERS, has_lines = type.content == CORPUS_OF_TEXT;
-    if (rows > MAX_ROWS || postings > MAX_POSTINGS || keywords > postings ||
-        terms > keywords * has_terms || term_bytes > size * has_terms ||
-        line_bytes > size * has_lines)
+    if (header->rows > MAX_ROWS || header->entries > MAX_POSTINGS ||
+        header->keywords > header->entries || header->terms > header->keywords * has_terms ||
+        header->term_bytes > size * has_terms || header->line_bytes > size * has_lines)
         return DAMAGED(error, "its counts of rows, postings, keywords and terms do not agree");
     decoded->shape = dataset_shape_of_corpus(corpus_measure((struct corpus_shape){
         .type = type,
-        .multivalued = header_get(header, FLAGS) & MULTIVALUED,
-        .rows = (uint32_t)rows,
-        .postings = (uint32_t)postings,
-        .keywords = (uint32_t)keywords,
-        .terms = (uint32_t)terms,
-        .term_bytes = term_bytes,
-        .line_bytes = line_bytes,
+        .multivalued = header->flags & MULTIVALUED,
+        .rows = (uint32_t)header->rows,
+        .postings = (uint32_t)header->entries,
+        .keywords = (uint32_t)header->keywords,
+        .terms = (uint32_t)header->terms,
+        .term_bytes = header->term_bytes,
+        .line_bytes = header->line_bytes,
     }));
     return metadata_read(fd, header, type.columns, dataset, error);
 }

@@ -13,66 +13,52 @@ _Static_assert(TILE == 32 && MAX_AXES == 12 && MAX_SPLIT_LEVELS == 13,
 
 /* ---- The header ---- */
 
-static const struct header_field POINTS = {40, 8}, METRIC = {56, 4}, LEAVES = {64, 8},
-                                 TILES = {72, 8}, MARGIN_TILES = {80, 8}, LARGEST_MARGIN = {88, 8};
-
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
 static const uint32_t metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = 1, [METRIC_MANHATTAN] = 2, [METRIC_CHEBYSHEV] = 3,
     [METRIC_COSINE] = 4,    [METRIC_SPHERE] = 5,
 };
 
-union real {
-    double value;
-    uint64_t bits;
-};
-
-static void put_real(unsigned char *header, struct header_field field, double value)
+/* Whether it is finite and not negative. */
+static bool is_amount(double value)
 {
-    header_put(header, field, (union real){value}.bits);
+    return isfinite(value) && !signbit(value);
 }
 
-/* Returns whether it is finite and not negative. */
-static bool get_real(const unsigned char *header, struct header_field field, double *amount)
-{
-    *amount = (union real){.bits = header_get(header, field)}.value;
-    return isfinite(*amount) && !signbit(*amount);
-}
-
-static unsigned encode(unsigned char *header, const struct dataset *dataset)
+static unsigned encode(struct file_header *header, const struct dataset *dataset)
 {
     const struct space *space = &dataset->space;
     const struct tree_shape *shape = &dataset->tree->shape;
     const struct prune_stats *stats = &dataset->tree->prune_stats;
-    header_put(header, POINTS, shape->points);
-    header_put(header, DIMENSIONS, space->dimensions);
-    header_put(header, TYPE, type_codes[space->type]);
-    header_put(header, METRIC, metric_codes[space->metric]);
-    put_real(header, LEAVES, stats->leaves);
-    put_real(header, TILES, stats->tiles);
-    put_real(header, MARGIN_TILES, stats->margin_tiles);
-    put_real(header, LARGEST_MARGIN, stats->largest_margin);
+    header->entries = shape->points;
+    header->dimensions = space->dimensions;
+    header->type = type_codes[space->type];
+    header->metric = metric_codes[space->metric];
+    header->leaves = stats->leaves;
+    header->tiles = stats->tiles;
+    header->margin_tiles = stats->margin_tiles;
+    header->largest_margin = stats->largest_margin;
     return shape->periodic * (PERIODIC | CENTRED) | shape->rotated * ROTATED |
            (dataset->coordinate_unit[0] != '\0') * HAS_UNIT | space->is_widened * WIDENED;
 }
 
 /* Sets all but the periods, which are in the metadata. */
-static bool decode_space(const unsigned char *header, struct space *space, struct error *error)
+static bool decode_space(const struct file_header *header, struct space *space, struct error *error)
 {
-    uint64_t type = header_get(header, TYPE), dimensions = header_get(header, DIMENSIONS);
+    uint32_t type = header->type, dimensions = header->dimensions;
     enum metric metric = 0;
-    while (metric < METRICS && metric_codes[metric] != header_get(header, METRIC))
+    while (metric < METRICS && metric_codes[metric] != header->metric)
         metric++;
     if (metric == METRICS)
-        return needs_newer_knnd(error, "metric", header_get(header, METRIC));
+        return needs_newer_knnd(error, "metric", header->metric);
     if (type != type_codes[SCALAR_F32] && type != type_codes[SCALAR_F64])
         return needs_newer_knnd(error, "coordinate type", type);
     if (!header_check_dimensions(header, error))
         return false;
 
-    *space = (struct space){type == type_codes[SCALAR_F32] ? SCALAR_F32 : SCALAR_F64,
-                            (uint32_t)dimensions, .metric = metric};
-    space->is_widened = header_get(header, FLAGS) & WIDENED;
+    *space = (struct space){type == type_codes[SCALAR_F32] ? SCALAR_F32 : SCALAR_F64, dimensions,
+                            .metric = metric};
+    space->is_widened = header->flags & WIDENED;
     if (space->is_widened && (space->type != SCALAR_F64 || metric != METRIC_EUCLIDEAN))
         return DAMAGED(error, "it is widened, but not euclidean in f64");
     if (metric == METRIC_SPHERE && (space->type != SCALAR_F64 || dimensions != 3))
@@ -80,27 +66,26 @@ static bool decode_space(const unsigned char *header, struct space *space, struc
     return true;
 }
 
-static bool decode_shape(const unsigned char *header, const struct space *space,
+static bool decode_shape(const struct file_header *header, const struct space *space,
                          struct index_header *decoded, struct error *error)
 {
-    uint64_t rows = header_get(header, ROWS), points = header_get(header, POINTS);
+    uint64_t rows = header->rows, points = header->entries;
     if (rows > MAX_ROWS || points > rows)
         return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
-    const struct tree_shape shape =
-        tree_shape(space, (uint32_t)points, header_get(header, FLAGS) & ROTATED);
+    const struct tree_shape shape = tree_shape(space, (uint32_t)points, header->flags & ROTATED);
     decoded->shape = dataset_shape_of_tree(shape, (uint32_t)rows);
-    decoded->is_uncentred = shape.periodic && !(header_get(header, FLAGS) & CENTRED);
+    decoded->is_uncentred = shape.periodic && !(header->flags & CENTRED);
     if (shape.rotated && !tree_is_euclidean(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
-    if (!get_real(header, LEAVES, &decoded->prune_stats.leaves) ||
-        !get_real(header, TILES, &decoded->prune_stats.tiles) ||
-        !get_real(header, MARGIN_TILES, &decoded->prune_stats.margin_tiles) ||
-        !get_real(header, LARGEST_MARGIN, &decoded->prune_stats.largest_margin))
+    decoded->prune_stats = (struct prune_stats){header->leaves, header->tiles, header->margin_tiles,
+                                                header->largest_margin};
+    if (!is_amount(header->leaves) || !is_amount(header->tiles) ||
+        !is_amount(header->margin_tiles) || !is_amount(header->largest_margin))
         return DAMAGED(error, "its estimate of effort is negative or not finite");
     return true;
 }
 
-static bool decode(int fd, const unsigned char *header, struct index_header *decoded,
+static bool decode(int fd, const struct file_header *header, struct index_header *decoded,
                    struct dataset *dataset, struct error *error)
 {
     return decode_space(header, &dataset->space, error) &&
@@ -152,28 +137,11 @@ struct validation {
     bool is_uncentred;
 };
 
-static size_t axes_of(const struct tree *tree, enum tree_part boxes)
-{
-    return boxes == TREE_BOXES ? tree->shape.axes : tree->shape.dimensions;
-}
-
-static struct span side_of(const struct tree *tree, enum tree_part boxes, size_t box, size_t axis)
-{
-    size_t at = tree_side_at(axes_of(tree, boxes), box, axis);
-    return (struct span){scalar_get(tree->shape.type, tree->parts[boxes], at),
-                         scalar_get(tree->shape.type, tree->parts[boxes], at + TILE)};
-}
-
-static uint32_t id_of(const struct tree *tree, size_t box)
-{
-    return ((const uint32_t *)tree->parts[TREE_BOX_IDS])[box];
-}
-
 /* A box around nothing is padding. */
-static bool check_side(const struct tree *tree, enum tree_part boxes, size_t box, size_t axis,
-                       struct span expected, struct error *error)
+static bool check_side(struct boxes boxes, size_t box, size_t axis, struct span expected,
+                       struct error *error)
 {
-    struct span side = side_of(tree, boxes, box, axis);
+    struct span side = boxes_get(boxes, box, axis);
     if (side.low != expected.low || side.high != MAX(expected.high, expected.low))
         return DAMAGED(error, "box %zu does not fit what is in it", box);
     return true;
@@ -182,7 +150,7 @@ static bool check_side(const struct tree *tree, enum tree_part boxes, size_t box
 static bool check_box_id(const struct tree *tree, size_t box, uint32_t smallest,
                          struct error *error)
 {
-    return id_of(tree, box) == smallest || DAMAGED(error, "box %zu has the wrong id", box);
+    return boxes_of(tree).ids[box] == smallest || DAMAGED(error, "box %zu has the wrong id", box);
 }
 
 /* The leaves have boxes for tiles past the last, which have no points and no memory. */
@@ -284,37 +252,29 @@ static bool check_leaf(const struct validation *validation, size_t node, struct 
         if (shape->rotated)
             measure_projected(tree, tile, spans);
         for (size_t axis = 0; axis < shape->axes; axis++) {
-            if (!check_side(tree, TREE_BOXES, box, axis, spans[axis], error))
+            if (!check_side(boxes_of(tree), box, axis, spans[axis], error))
                 return false;
         }
     }
     /* A leaf has no plain boxes within, so the one around it is checked here. */
     for (size_t j = 0; shape->rotated && node > 0 && j < shape->dimensions; j++) {
-        if (!check_side(tree, TREE_PLAIN_BOXES, node - 1, j, whole[j], error))
+        if (!check_side(plain_boxes_of(tree), node - 1, j, whole[j], error))
             return false;
     }
     return true;
 }
 
-/* How many boxes a box above the leaves encloses. Box b is that of node b + 1, which need not
- * exist. */
-static size_t boxes_within(const struct tree_shape *shape, size_t box)
+static bool check_inner_box(struct boxes boxes, size_t box, size_t within, struct error *error)
 {
-    return box + 1 < (size_t)shape->first_leaf + shape->leaves ? TILE : 0;
-}
-
-static bool check_inner_box(const struct tree *tree, enum tree_part boxes, size_t box,
-                            struct error *error)
-{
-    size_t first = (box + 1) * TILE, end = first + boxes_within(&tree->shape, box);
-    for (size_t axis = 0; axis < axes_of(tree, boxes); axis++) {
+    size_t first = (box + 1) * TILE;
+    for (size_t axis = 0; axis < boxes.axes; axis++) {
         struct span span = EMPTY_SPAN;
-        for (size_t inner = first; inner < end; inner++) {
-            struct span side = side_of(tree, boxes, inner, axis);
-            if (id_of(tree, inner) != NO_ID)
+        for (size_t inner = first; inner < first + within; inner++) {
+            struct span side = boxes_get(boxes, inner, axis);
+            if (boxes.ids[inner] != NO_ID)
                 span = span_join(span, side.low, side.high);
         }
-        if (!check_side(tree, boxes, box, axis, span, error))
+        if (!check_side(boxes, box, axis, span, error))
             return false;
     }
     return true;
@@ -324,15 +284,16 @@ static bool check_branch(const struct tree *tree, size_t node, struct error *err
 {
     const struct tree_shape *shape = &tree->shape;
     for (size_t box = node * TILE; box < (node + 1) * TILE; box++) {
-        size_t within = boxes_within(shape, box);
+        /* Box b encloses the boxes of node b + 1, which need not exist. */
+        size_t within = box + 1 < (size_t)shape->first_leaf + shape->leaves ? TILE : 0;
         uint32_t smallest = NO_ID;
         for (size_t lane = 0; lane < within; lane++)
-            smallest = MIN(smallest, id_of(tree, (box + 1) * TILE + lane));
+            smallest = MIN(smallest, boxes_of(tree).ids[(box + 1) * TILE + lane]);
         bool around_leaf = within > 0 && box + 1 >= shape->first_leaf;
         if (!check_box_id(tree, box, smallest, error) ||
-            !check_inner_box(tree, TREE_BOXES, box, error) ||
+            !check_inner_box(boxes_of(tree), box, within, error) ||
             (shape->rotated && !around_leaf &&
-             !check_inner_box(tree, TREE_PLAIN_BOXES, box, error)))
+             !check_inner_box(plain_boxes_of(tree), box, within, error)))
             return false;
     }
     return true;

@@ -7,13 +7,12 @@
 void boxes_enclose(struct boxes to, size_t box, struct boxes from, size_t first, size_t count)
 {
     for (size_t axis = 0; axis < from.axes; axis++) {
-        double low = INFINITY, high = -INFINITY;
+        struct span span = EMPTY_SPAN;
         for (size_t child = first; child < first + count; child++) {
-            size_t at = tree_side_at(from.axes, child, axis);
-            low = MIN(low, scalar_get(from.type, from.sides, at));
-            high = MAX(high, scalar_get(from.type, from.sides, at + TILE));
+            struct span side = boxes_get(from, child, axis);
+            span = span_join(span, side.low, side.high);
         }
-        boxes_set(to, box, axis, low, high);
+        boxes_set(to, box, axis, span.low, span.high);
     }
     to.ids[box] = NO_ID;
     for (size_t child = first; child < first + count; child++)
@@ -77,9 +76,8 @@ static struct span measure_root(struct boxes boxes, size_t j)
 {
     struct span span = EMPTY_SPAN;
     for (size_t box = 0; box < TILE && boxes.ids[box] != NO_ID; box++) {
-        size_t at = tree_side_at(boxes.axes, box, j);
-        span = span_join(span, scalar_get(boxes.type, boxes.sides, at),
-                         scalar_get(boxes.type, boxes.sides, at + TILE));
+        struct span side = boxes_get(boxes, box, j);
+        span = span_join(span, side.low, side.high);
     }
     return span;
 }
@@ -102,11 +100,9 @@ static struct span join_node(struct span span, const struct tree *tree, size_t j
 {
     const struct boxes boxes = boxes_of(tree);
     for (size_t box = node * TILE; box < (node + 1) * TILE && boxes.ids[box] != NO_ID; box++) {
-        size_t at = tree_side_at(boxes.axes, box, j);
-        double low = scalar_get(boxes.type, boxes.sides, at);
-        double high = scalar_get(boxes.type, boxes.sides, at + TILE);
-        if (low >= 0 || high < 0)
-            span = join_uncentred(join_uncentred(span, tree, j, low), tree, j, high);
+        struct span side = boxes_get(boxes, box, j);
+        if (side.low >= 0 || side.high < 0)
+            span = join_uncentred(join_uncentred(span, tree, j, side.low), tree, j, side.high);
         else if (node < tree->shape.first_leaf)
             span = join_node(span, tree, j, box + 1);
         else

@@ -25,6 +25,13 @@ static inline struct boxes plain_boxes_of(const struct tree *tree)
                           tree->parts[TREE_BOX_IDS]};
 }
 
+static inline struct span boxes_get(struct boxes boxes, size_t box, size_t axis)
+{
+    size_t at = tree_side_at(boxes.axes, box, axis);
+    return (struct span){scalar_get(boxes.type, boxes.sides, at),
+                         scalar_get(boxes.type, boxes.sides, at + TILE)};
+}
+
 static inline void boxes_set(struct boxes boxes, size_t box, size_t axis, double low, double high)
 {
     size_t at = tree_side_at(boxes.axes, box, axis);

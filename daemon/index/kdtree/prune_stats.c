@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "base/random.h"
+#include "daemon/index/kdtree/boxes.h"
 #include "daemon/index/kdtree/pca.h"
-#include "daemon/index/kdtree/tree.h"
 #include "daemon/index/quickselect.h"
 
 #define SAMPLE_QUERIES 96
@@ -13,7 +13,7 @@
 #define MAX_LEAVES_COUNTED 128
 
 /* A point of the tree as a query, with the bound that its own leaf gives it. */
-struct sample_query {
+struct prune_sample {
     const struct tree *tree;
     double coordinates[MAX_DIMENSIONS];
     double bound, margin;
@@ -46,7 +46,7 @@ static double bound_from_leaf(const struct tree *tree, size_t leaf, const void *
     return keys[rank].value;
 }
 
-static void init_sample(struct sample_query *sample, size_t at, uint64_t *random)
+static void init_sample(struct prune_sample *sample, size_t at, uint64_t *random)
 {
     const struct tree *tree = sample->tree;
     const struct tree_shape *shape = &tree->shape;
@@ -65,21 +65,19 @@ static void init_sample(struct sample_query *sample, size_t at, uint64_t *random
                          : MARGIN(key, shape->dimensions, DBL_EPSILON, DBL_MIN);
 }
 
-static double box_key(const struct sample_query *sample, size_t box)
+static double box_key(const struct prune_sample *sample, size_t box)
 {
     const struct tree *tree = sample->tree;
     double key = 0;
     for (size_t axis = 0; axis < tree->shape.axes; axis++) {
-        size_t at = tree_side_at(tree->shape.axes, box, axis);
-        double low = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at);
-        double high = scalar_get(tree->shape.type, tree->parts[TREE_BOXES], at + TILE);
-        double gap = MIN(MAX(sample->coordinates[axis], low), high) - sample->coordinates[axis];
+        struct span side = boxes_get(boxes_of(tree), box, axis);
+        double at = sample->coordinates[axis], gap = MIN(MAX(at, side.low), side.high) - at;
         key = key_step(tree->shape.norm, key, gap);
     }
     return key;
 }
 
-static void visit(struct sample_query *sample, size_t node)
+static void visit(struct prune_sample *sample, size_t node)
 {
     bool leaf = node >= sample->tree->shape.first_leaf;
     sample->stats.leaves += leaf;
@@ -103,7 +101,7 @@ struct prune_stats prune_stats_estimate(const struct tree *tree)
     uint64_t random = 0;
     size_t samples = MIN(SAMPLE_QUERIES, shape->points / TILE);
     for (size_t i = 0; i < samples; i++) {
-        struct sample_query sample = {.tree = tree};
+        struct prune_sample sample = {.tree = tree};
         init_sample(&sample, (2 * i + 1) * shape->points / (2 * samples), &random);
         visit(&sample, 0);
         mean.leaves += sample.stats.leaves / (double)samples;

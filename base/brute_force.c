@@ -6,13 +6,13 @@
 
 /* ---- Keys ---- */
 
-/* Exactly, to within half a period of 0. */
+/* Wraps a value to within half a period of 0, without rounding. */
 static double wrap(double value, double period)
 {
     return 2 * fabs(value) <= period ? value : remainder(value, period);
 }
 
-/* Along one axis, by the shorter way round. */
+/* The distance along one axis, by the shorter way round. */
 static double gap_between(enum scalar type, double period, double from, double to)
 {
     if (isinf(period))
@@ -93,7 +93,7 @@ static void push(struct brute_top *top, struct brute_hit hit)
     set(top, at, hit);
 }
 
-/* In the heap of the first `count` hits. */
+/* Replaces the largest hit in the heap of the first `count`. */
 static void replace_root(struct brute_top *top, size_t count, struct brute_hit hit)
 {
     size_t at = 0;

@@ -1,6 +1,5 @@
 #include "base/clock.h"
 
-#include <stdatomic.h>
 #include <sys/param.h>
 
 #include "base/error.h"

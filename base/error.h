@@ -41,6 +41,8 @@ __attribute__((format(printf, 2, 3))) void error_wrap(struct error *error, const
 
 /* For `return FAIL(error, code, ...)` in a function that returns whether it succeeded. */
 #define FAIL(...) (error_set(__VA_ARGS__), false)
+/* Likewise, for an error that is set already and wants its context. */
+#define FAIL_IN(...) (error_wrap(__VA_ARGS__), false)
 
 static inline bool error_no_memory(struct error *error)
 {

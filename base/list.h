@@ -17,6 +17,9 @@ struct list {
     for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head); \
          (link) = link##_next, link##_next = (link)->next)
 
+/* For `struct list name = EMPTY_LIST(name)`. */
+#define EMPTY_LIST(name) ((struct list){&(name), &(name)})
+
 static inline void list_init(struct list *list)
 {
     list->next = list->previous = list;

@@ -4,7 +4,6 @@
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Numbered as by syslog. */

@@ -25,7 +25,7 @@ unsigned cores_available(void);
  * program, and never for the library, which leaves its process alone. */
 void descriptors_prepare(void);
 
-/* Memory to free() that starts on a page, and is in huge pages if it is large; or NULL. */
+/* Returns memory to free() that starts on a page, and is in huge pages if it is large; or NULL. */
 void *pages_allocate(size_t size);
 
 #endif

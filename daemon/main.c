@@ -56,7 +56,7 @@ static void limit_pocl_threads(void)
     setenv(new_name, count, true);
 }
 
-/* Before any driver is loaded. */
+/* Sets up the environment, signals and malloc. It must come before any driver is loaded. */
 static void tune_process(void)
 {
     limit_pocl_threads();
@@ -97,12 +97,11 @@ static bool read_config_again(void *context, struct runtime_config *config, stru
 static bool open_default_store(struct daemon *daemon, const char *address, struct error *error)
 {
     char path[PATH_MAX];
-    if (store_default_path(path, address, error) &&
-        (daemon->store = store_open(path, error)) != NULL)
-        return true;
-    error_wrap(error,
-               "nowhere to keep indexes (give --data-dir DIR, or --in-memory to store none)");
-    return false;
+    if (store_default_path(path, address, error))
+        daemon->store = store_open(path, error);
+    return daemon->store != NULL ||
+           FAIL_IN(error,
+                   "nowhere to keep indexes (give --data-dir DIR, or --in-memory to store none)");
 }
 
 /* The default folder is named for an address, so it is opened only once that is bound. */
@@ -183,7 +182,7 @@ static bool test_devices(const struct device_list *devices, struct error *error)
     return ok;
 }
 
-/* Before the devices, which take long to open. */
+/* Opens --data-dir. That comes before the devices, which take long to open. */
 static bool open_data_dir(struct daemon *daemon, struct error *error)
 {
     return !settings_have(&daemon->settings, SETTING(start.data_dir)) ||

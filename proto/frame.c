@@ -23,7 +23,7 @@ static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
     if (size == 0)
         return;
     if (bytes == (const uint8_t *)packer->filler)
-        packer->filler->fill(packer->filler, to, size);
+        packer->filler->fill(packer->filler->source, to);
     else
         memcpy(to, bytes, size);
 }
@@ -83,11 +83,6 @@ uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size)
     return reader->buffer + reader->end;
 }
 
-void frame_reader_commit(struct frame_reader *reader, size_t size)
-{
-    reader->end += size;
-}
-
 enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **message,
                                    size_t *size)
 {
@@ -99,11 +94,6 @@ enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **
     *message = reader->buffer + reader->start + FRAME_HEADER;
     reader->start += FRAME_HEADER + *size;
     return FRAME_READY;
-}
-
-bool frame_reader_pending(const struct frame_reader *reader)
-{
-    return reader->end > reader->start;
 }
 
 void frame_reader_pass(struct frame_reader *from, struct frame_reader *to)

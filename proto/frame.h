@@ -20,7 +20,8 @@ struct frame *frame_pack(const ProtobufCMessage *message);
 
 /* Writes an array straight into the frame. It stands in a `bytes` field as that field's `data`. */
 struct frame_filler {
-    void (*fill)(const struct frame_filler *filler, uint8_t *to, size_t size);
+    void (*fill)(const void *source, void *to);
+    const void *source;
 };
 
 /* Packs into a frame that has room. The filler is the one that the message holds, or NULL. */
@@ -51,7 +52,10 @@ size_t frame_reader_need(const struct frame_reader *reader);
 uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size);
 
 /* Accepts `size` bytes written to that space. */
-void frame_reader_commit(struct frame_reader *reader, size_t size);
+static inline void frame_reader_commit(struct frame_reader *reader, size_t size)
+{
+    reader->end += size;
+}
 
 /* Takes the next message, which is borrowed until the reader is next used. With FRAME_OVERSIZED,
  * `size` is the length that the frame claims. */
@@ -59,7 +63,10 @@ enum frame_state frame_reader_next(struct frame_reader *reader, const uint8_t **
                                    size_t *size);
 
 /* Whether bytes remain untaken: at the end of a stream, a truncated frame. */
-bool frame_reader_pending(const struct frame_reader *reader);
+static inline bool frame_reader_pending(const struct frame_reader *reader)
+{
+    return reader->end > reader->start;
+}
 
 /* Leaves `to` with the larger of the two buffers, and `from` with none. Neither may have bytes
  * pending. */

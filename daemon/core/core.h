@@ -9,7 +9,7 @@
 #include "daemon/core/task.h"
 #include "daemon/store/store.h"
 
-/* Fixed at the start. */
+/* The settings that are fixed at the start. */
 struct core_options {
     unsigned loops;
     uint64_t busy_poll; /* how long a thread looks for more work before it sleeps, in ns */
@@ -17,7 +17,7 @@ struct core_options {
     struct health_options health;
 };
 
-/* A reload may change these. docs/configuration.md explains them. */
+/* The limits, which a reload may change. docs/configuration.md explains them. */
 struct limits {
     uint64_t device_memory; /* 0 leaves it to the device */
     uint64_t host_memory;
@@ -39,7 +39,7 @@ struct load {
     _Atomic uint64_t arriving;     /* the buffers of large frames */
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts readers from writers */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it prevents false sharing */
 struct core {
     /* Every request reads these, so they share no cache line with what is often written. */
     struct core_options options;

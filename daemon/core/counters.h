@@ -48,14 +48,14 @@ struct distribution {
 
 /* It must hold nothing but counters, as core_read_counters() adds it up as an array. */
 struct counters {
-    /* An event loop's. */
+    /* An event loop writes these. */
     alignas(CACHE_LINE) counter requests;
     counter open_requests;
     counter outcomes[REQUEST_KINDS][OUTCOMES];
     counter dismissals[ERROR_CODE_COUNT]; /* connections that the server ended */
     struct distribution request_time[TASK_KINDS];
 
-    /* A device worker's. */
+    /* A device worker writes these. */
     counter batched_requests;
     struct distribution queue_time, device_time, batch_queries;
 };

@@ -43,8 +43,7 @@ void completions_post(struct list *completions)
 
 void task_post(struct task *task)
 {
-    struct list completions;
-    list_init(&completions);
+    struct list completions = EMPTY_LIST(completions);
     completions_add(&completions, task);
     completions_post(&completions);
 }

@@ -61,7 +61,7 @@ struct task {
     struct mailbox *mailbox;
     struct list link; /* in whatever queue it waits in */
 
-    /* The session's own. */
+    /* Only the session uses these. */
     struct session *session; /* NULL once nobody wants the answer */
     struct list in_session;
     uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */

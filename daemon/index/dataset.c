@@ -1,6 +1,5 @@
 #include "daemon/index/dataset.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -13,13 +12,6 @@ static uint64_t largest_of(const size_t *sizes, int count)
     for (int i = 0; i < count; i++)
         largest = MAX(largest, sizes[i]);
     return largest;
-}
-
-static struct description describe(uint32_t rows, uint32_t columns, const char *type)
-{
-    struct description description;
-    snprintf(description.text, sizeof description.text, "%u x %u %s", rows, columns, type);
-    return description;
 }
 
 /* ---- The k-d tree ---- */
@@ -42,17 +34,10 @@ static struct dataset_shape kdtree_shape(const struct dataset *dataset)
     return dataset_shape_of_tree(dataset->tree->shape, dataset->tree->rows);
 }
 
-static struct description kdtree_describe(const struct dataset *dataset)
-{
-    const struct space *space = &dataset->space;
-    return describe(dataset->tree->shape.points, space_columns(space), scalar_name(space->type));
-}
-
 const struct index_kind kdtree_kind = {
     .id = INDEX_KDTREE,
     .entries = "points",
     .shape = kdtree_shape,
-    .describe = kdtree_describe,
 };
 
 /* ---- The inverted index ---- */
@@ -74,17 +59,10 @@ static struct dataset_shape inverted_shape(const struct dataset *dataset)
     return dataset_shape_of_corpus(dataset->corpus->shape);
 }
 
-static struct description inverted_describe(const struct dataset *dataset)
-{
-    const struct corpus_shape *shape = &dataset->corpus->shape;
-    return describe(shape->rows, shape->type.columns, corpus_content_name(shape->type.content));
-}
-
 const struct index_kind inverted_kind = {
     .id = INDEX_INVERTED,
     .entries = "rows",
     .shape = inverted_shape,
-    .describe = inverted_describe,
 };
 
 /* ---- Every kind ---- */

@@ -52,16 +52,10 @@ struct dataset_shape {
     };
 };
 
-/* Such as "1000 x 3 f32", for the log. */
-struct description {
-    char text[48];
-};
-
 struct index_kind {
     enum index_kind_id id;
     const char *entries; /* what messages call its contents: "points" or "rows" */
     struct dataset_shape (*shape)(const struct dataset *dataset);
-    struct description (*describe)(const struct dataset *dataset);
 };
 
 extern const struct index_kind kdtree_kind, inverted_kind;
@@ -74,15 +68,10 @@ static inline uint64_t dataset_shape_host_size(const struct dataset_shape *shape
     return shape->host_size + (is_labelled ? shape->rows * sizeof(int64_t) : 0);
 }
 
-/* The dataset must be complete, here and for dataset_describe(). */
+/* The dataset must be complete. */
 static inline struct dataset_shape dataset_shape(const struct dataset *dataset)
 {
     return dataset->kind->shape(dataset);
-}
-
-static inline struct description dataset_describe(const struct dataset *dataset)
-{
-    return dataset->kind->describe(dataset);
 }
 
 /* Copies the names. */

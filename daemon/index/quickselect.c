@@ -1,7 +1,6 @@
 #include "daemon/index/quickselect.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 #include "base/random.h"
 

@@ -1,8 +1,6 @@
 #include "daemon/index/space.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 

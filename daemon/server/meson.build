@@ -9,7 +9,6 @@ server = declare_dependency(
     'session.c',
     'protobuf/front.c',
     'protobuf/queries.c',
-    'protobuf/reply.c',
     dependencies: server_needs,
   ),
 )

@@ -19,7 +19,7 @@ static const char *const outcome_names[OUTCOMES] = {[ERROR_NONE] = "OK",
 #undef X
 };
 
-/* A refused file is no reason: replicas often refuse the same one, and would all leave at once. */
+/* A refused file leaves the server ready: replicas often refuse the same one, all at once. */
 const char *server_why_unready(const struct server_status *status, const struct core *core)
 {
     if (monitor_healthy(&core->monitor) == 0)

@@ -63,7 +63,7 @@ static bool admit_query(const struct session *session, struct error *error)
     if (session->work >= limits->max_client_work)
         return busy("this connection's open queries x k", limits->max_client_work,
                     "max-client-work", error);
-    if (total_work(session->context) >= limits->max_work)
+    if (session->context->core->load.work + session->context->work >= limits->max_work)
         return busy("its open queries x k", limits->max_work, "max-work", error);
     if (total_queued(session->context) >= limits->max_queue)
         return busy("the bytes of its open requests and unread replies", limits->max_queue,

@@ -49,12 +49,4 @@ bool request_drop(struct session *session, struct owner_id owner, const char *na
 bool request_query(struct session *session, const struct query *query, struct sink sink,
                    uint32_t timeout_ms, struct error *error);
 
-/* Counts a request once its function has returned. A task that opened is counted when it ends. */
-static inline void request_count(struct session *session, enum request_kind kind,
-                                 enum error_code outcome)
-{
-    if (outcome != ERROR_NONE || kind >= TASK_KINDS)
-        counter_add(&session->context->counters->outcomes[kind][outcome], 1);
-}
-
 #endif

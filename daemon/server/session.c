@@ -40,16 +40,6 @@ static void publish_load(struct loop_context *context)
     context->queued = context->work = 0;
 }
 
-/* Adds changes to the load, which may wrap. Other loops hear at once only of a large rise in
- * `queued`. */
-static void add_load(struct loop_context *context, uint64_t queued, uint64_t work)
-{
-    context->queued += queued;
-    context->work += work;
-    if ((int64_t)context->queued > MAX_UNPUBLISHED)
-        publish_load(context);
-}
-
 void loop_context_flush(struct loop_context *context)
 {
     search_context_flush(&context->searches);
@@ -71,9 +61,12 @@ void session_account(struct session *session)
     uint64_t queued = MAX(session->cost, session->reserved_bytes) + *session->peer->unsent;
     /* One request may be of any size, and must not fill the server's queue by itself. */
     uint64_t work = MIN(session->work, context->policy.limits.max_client_work);
-    add_load(context, queued - session->counted.queued, work - session->counted.work);
+    context->queued += queued - session->counted.queued;
+    context->work += work - session->counted.work;
     session->counted.queued = queued;
     session->counted.work = work;
+    if ((int64_t)context->queued > MAX_UNPUBLISHED) /* other loops hear at once of a large rise */
+        publish_load(context);
 }
 
 void session_send(struct session *session, struct frame *frame)
@@ -229,17 +222,13 @@ void session_give_up_on(struct session *session, device_set hung)
     }
 }
 
-static void discard_upload(struct task *upload)
-{
-    list_remove(&upload->in_session);
-    upload->ops->destroy(upload);
-}
-
 void session_discard_upload(struct session *session, uint64_t id)
 {
     struct task *upload = session_find(&session->uploads, id);
-    if (upload != NULL)
-        discard_upload(upload);
+    if (upload == NULL)
+        return;
+    list_remove(&upload->in_session);
+    destroy(upload);
 }
 
 static void resume_stalled(struct session *session)
@@ -264,8 +253,7 @@ static struct frame *trim_reply(const struct task *task)
 
 void sessions_deliver(struct loop_context *context)
 {
-    struct list tasks;
-    list_init(&tasks);
+    struct list tasks = EMPTY_LIST(tasks);
     mailbox_collect(&context->mailbox, &tasks);
     LIST_EACH (link, &tasks) {
         struct task *task = CONTAINER_OF(link, struct task, link);
@@ -342,7 +330,7 @@ void session_close(struct session *session)
     LIST_EACH (link, &session->open)
         close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
-        discard_upload(task_at(link));
+        session_discard_upload(session, task_at(link)->upload_id);
     /* A server that stops closes idle connections first, and still owes the others answers. */
     if (!session->is_ending)
         catalogue_remove_owner(&session->context->core->catalogue, session->kept);

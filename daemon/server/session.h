@@ -37,15 +37,10 @@ void loop_context_flush(struct loop_context *context);
 /* The loop must have no session, and no task in flight. */
 void loop_context_clear(struct loop_context *context);
 
-/* The load of all loops together, as far as this one knows it. */
+/* The queued bytes of all loops together, as far as this one knows it. */
 static inline uint64_t total_queued(const struct loop_context *context)
 {
     return context->core->load.queued + context->queued;
-}
-
-static inline uint64_t total_work(const struct loop_context *context)
-{
-    return context->core->load.work + context->work;
 }
 
 /* Sends the replies of the tasks that have returned to the loop's mailbox. */

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* For `return DISK_FAIL(error, "cannot ...", ...)`, straight after the call that set errno. */
-#define DISK_FAIL(error, ...) (disk_explain(error), error_wrap(error, __VA_ARGS__), false)
+#define DISK_FAIL(error, ...) (disk_explain(error), FAIL_IN(error, __VA_ARGS__))
 
 /* Whether errno says that the disk or the quota is full. */
 bool disk_is_full(void);

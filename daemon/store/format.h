@@ -14,7 +14,7 @@
 /* Fails because the file has a code from a later version. */
 bool needs_newer_knnd(struct error *error, const char *what, uint64_t code);
 
-/* ---- The header ---- */
+/* ---- The header and the metadata ---- */
 
 /* The file's first bytes, as they lie there. The host is little-endian too. */
 struct file_header {
@@ -54,11 +54,6 @@ enum header_flag {
 };
 
 bool header_check_dimensions(const struct file_header *header, struct error *error);
-
-/* ---- The metadata ---- */
-
-size_t metadata_size(const struct dataset *dataset);
-void metadata_encode(const struct dataset *dataset, unsigned char *bytes);
 
 /* Fills in the dataset's periods, unit and column names. Any space must be set. */
 bool metadata_read(int fd, const struct file_header *header, size_t columns,

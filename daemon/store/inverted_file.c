@@ -1,5 +1,4 @@
 /* An inverted index in a file: its header fields, its arrays, and their validation. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/pool.h"

@@ -95,20 +95,14 @@ static bool decode(int fd, const struct file_header *header, struct index_header
 
 /* ---- The arrays ---- */
 
-/* In the file's order. The periods are in the metadata. */
-static const enum tree_part stored_parts[] = {
-    TREE_TILES, TREE_IDS, TREE_BOXES, TREE_BOX_IDS, TREE_SPLITS, TREE_BASIS, TREE_PLAIN_BOXES,
-};
-
+/* The parts lie in the order of their enum. The last, the periods, is in the metadata. */
 static void list_sections(struct sections *sections, const struct dataset_shape *shape,
                           const struct dataset *dataset)
 {
     const struct tree *tree = dataset->tree;
-    for (size_t i = 0; i < sizeof stored_parts / sizeof *stored_parts; i++) {
-        enum tree_part part = stored_parts[i];
+    for (enum tree_part part = 0; part < TREE_PERIODS; part++)
         sections_append(sections, shape->tree.part_size[part],
                         tree != NULL ? tree->parts[part] : NULL);
-    }
     sections_append(sections, shape->rows * sizeof(uint32_t),
                     tree != NULL ? tree->positions : NULL);
 }

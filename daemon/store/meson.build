@@ -3,7 +3,6 @@ store = declare_dependency(
   link_with: static_library(
     'store',
     'disk.c',
-    'format.c',
     'index_file.c',
     'inverted_file.c',
     'kdtree_file.c',

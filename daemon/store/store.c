@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,35 +117,25 @@ static bool make_all(const char *path, struct error *error)
     return true;
 }
 
-/* The lock is on the folder itself, so that there is no lock file to go stale or to be removed. */
-static bool lock(int folder, struct error *error)
+/* Makes whatever the path lacks, durably and for this user alone. The lock is on the folder itself,
+ * so that there is no lock file to go stale or to be removed. It lasts until the store closes. */
+static bool open_and_lock(struct store *store, struct error *error)
 {
-    if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+    store->folder = open_folder(store->path);
+    if (store->folder < 0 && errno == ENOENT) {
+        if (!make_all(store->path, error))
+            return false;
+        store->folder = open_folder(store->path);
+    }
+    if (store->folder < 0) {
+        disk_explain(error);
+        return false;
+    }
+    if (flock(store->folder, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
         return FAIL(error, ERROR_STORAGE, "it is in use by another knnd");
     return DISK_FAIL(error, "cannot lock it");
-}
-
-/* Makes whatever the path lacks, durably and for this user alone. Returns a descriptor that holds
- * the folder's lock until it is closed, or -1. */
-static int open_and_lock(const char *path, struct error *error)
-{
-    int folder = open_folder(path);
-    if (folder < 0 && errno == ENOENT) {
-        if (!make_all(path, error))
-            return -1;
-        folder = open_folder(path);
-    }
-    if (folder < 0) {
-        disk_explain(error);
-        return -1;
-    }
-    if (!lock(folder, error)) {
-        close(folder);
-        return -1;
-    }
-    return folder;
 }
 
 /* ---- Names ---- */
@@ -179,15 +168,7 @@ static int is_draft(const struct dirent *entry)
 
 static bool wrap_folder_error(const char *path, struct error *error)
 {
-    error_wrap(error, "the data folder %s", path);
-    return false;
-}
-
-static bool wrap_file_error(const struct store *store, const struct file_name *file,
-                            struct error *error)
-{
-    error_wrap(error, "%s/%s", store->path, file->text);
-    return false;
+    return FAIL_IN(error, "the data folder %s", path);
 }
 
 /* ---- Opening ---- */
@@ -251,10 +232,9 @@ struct store *store_open(const char *path, struct error *error)
         return NULL;
     }
     memcpy(store->path, path, path_size);
-    store->folder = open_and_lock(path, error);
     /* The last daemon may have died before it synced a change, which we are about to serve. */
-    if (store->folder < 0 || !remove_drafts(store, error) || !try_writing(store, error) ||
-        !sync_folder(store, error)) {
+    if (!open_and_lock(store, error) || !remove_drafts(store, error) ||
+        !try_writing(store, error) || !sync_folder(store, error)) {
         wrap_folder_error(path, error);
         store_close(store);
         return NULL;
@@ -441,8 +421,7 @@ static bool swap(struct draft *draft, const struct file_name *file, struct error
 
 static bool cannot_undo(struct error *error)
 {
-    error_wrap(error, "the change could not be undone, so a restart may find it made");
-    return false;
+    return FAIL_IN(error, "the change could not be undone, so a restart may find it made");
 }
 
 /* Makes the change to a name durable, or else gives it back its `old` file, or none. */
@@ -473,7 +452,7 @@ bool store_install(struct store *store, struct draft *draft, const char *name, s
 {
     struct file_name file;
     bool ok = name_file(&file, name, error) &&
-              (install(draft, &file, error) || wrap_file_error(store, &file, error));
+              (install(draft, &file, error) || FAIL_IN(error, "%s/%s", store->path, file.text));
     draft_discard(draft);
     return ok;
 }
@@ -498,5 +477,5 @@ bool store_remove(struct store *store, const char *name, struct error *error)
     bool found, ok = look_for(store, &file, &found, error) &&
                      (found ? remove_file(store, &file, &old, error) : sync_folder(store, error));
     discard(store, &old);
-    return ok || wrap_file_error(store, &file, error);
+    return ok || FAIL_IN(error, "%s/%s", store->path, file.text);
 }

@@ -1,5 +1,6 @@
 #include "daemon/core/catalogue/catalogue.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@ struct refusal {
     struct error error;
 };
 
-struct owner {
+struct owner_entry {
     struct list link;
     struct owner_id id;
     struct list indexes; /* by name */
@@ -50,9 +51,9 @@ static struct index *index_at(struct list *link)
     return CONTAINER_OF(link, struct index, in_catalogue);
 }
 
-static struct owner *owner_at(struct list *link)
+static struct owner_entry *owner_at(struct list *link)
 {
-    return CONTAINER_OF(link, struct owner, link);
+    return CONTAINER_OF(link, struct owner_entry, link);
 }
 
 void catalogue_clear(struct catalogue *catalogue)
@@ -170,7 +171,7 @@ static void set_listed(struct index *index, bool listed)
 
 /* ---- Finding ---- */
 
-static struct owner *find_owner(struct catalogue *catalogue, struct owner_id id)
+static struct owner_entry *find_owner(struct catalogue *catalogue, struct owner_id id)
 {
     LIST_EACH (link, &catalogue->owners) {
         if (owner_equals(owner_at(link)->id, id))
@@ -184,7 +185,7 @@ static struct list *indexes_of(struct catalogue *catalogue, struct owner_id id)
 {
     if (!owner_is_set(id))
         return &catalogue->indexes;
-    struct owner *owner = find_owner(catalogue, id);
+    struct owner_entry *owner = find_owner(catalogue, id);
     return owner != NULL ? &owner->indexes : NULL;
 }
 
@@ -254,7 +255,7 @@ void catalogue_each(struct catalogue *catalogue, struct owner_id owner,
                     void (*visit)(const struct index *, void *), void *context)
 {
     pthread_mutex_lock(&catalogue->lock);
-    struct owner *found = find_owner(catalogue, owner);
+    struct owner_entry *found = find_owner(catalogue, owner);
     struct list *publics = &catalogue->indexes, *next = publics->next;
     if (found != NULL) {
         LIST_EACH (link, &found->indexes) {
@@ -298,11 +299,26 @@ void index_describe(const struct index *index, struct index_info *info)
     kind_ops(data->kind)->describe(data, info);
 }
 
+struct index_summary index_summary(const struct index *index)
+{
+    static const char *const dtypes[] = {[DTYPE_F32] = "f32",
+                                         [DTYPE_F64] = "f64",
+                                         [DTYPE_I64] = "integers",
+                                         [DTYPE_TOKENS] = "tokens",
+                                         [DTYPE_TEXT] = "text"};
+    struct index_info info;
+    struct index_summary summary;
+    kind_ops(index->data.kind)->describe(&index->data, &info);
+    snprintf(summary.text, sizeof summary.text, "%" PRIu64 " x %u %s, generation %016" PRIx64,
+             info.points, info.dimensions, dtypes[info.dtype], index->data.generation);
+    return summary;
+}
+
 /* ---- Owners ---- */
 
 bool catalogue_add_owner(struct catalogue *catalogue, struct owner_id owner, struct error *error)
 {
-    struct owner *added = malloc(sizeof *added);
+    struct owner_entry *added = malloc(sizeof *added);
     if (added == NULL)
         return error_no_memory(error);
     added->id = owner;
@@ -331,7 +347,7 @@ void catalogue_remove_owner(struct catalogue *catalogue, struct owner_id owner)
     if (!owner_is_set(owner))
         return;
     pthread_mutex_lock(&catalogue->lock);
-    struct owner *found = find_owner(catalogue, owner);
+    struct owner_entry *found = find_owner(catalogue, owner);
     list_remove(&found->link);
     LIST_EACH (link, &found->indexes)
         set_listed(index_at(link), false);

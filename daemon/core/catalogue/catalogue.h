@@ -34,12 +34,12 @@ struct index {
     struct device_index *device_index;
     struct reservation reservation;
 
-    /* The batcher's. */
+    /* What the batcher has learnt from its batches. */
     struct batch_sizes batch_sizes[MAX_DEVICES];
     struct device_costs costs;
     uint64_t streaming_time; /* of its latest large batch, if that was streamed */
 
-    /* The compile queue's: after a failure, no background compile starts before this time. */
+    /* After a compile has failed, no background compile starts before this time. */
     _Atomic uint64_t next_compile_time;
 
     struct catalogue *catalogue;
@@ -170,6 +170,13 @@ struct index_info {
 
 /* The description borrows from the index. */
 void index_describe(const struct index *index, struct index_info *info);
+
+/* For the log: "1000 x 3 f32, generation 0123456789abcdef". */
+struct index_summary {
+    char text[80];
+};
+
+struct index_summary index_summary(const struct index *index);
 
 /* ---- Owners ---- */
 

@@ -5,7 +5,7 @@
 
 #include "daemon/core/core.h"
 
-/* docs/protocol.md explains the fields of both. */
+/* The start of an upload, and below it a run of its rows. docs/protocol.md explains the fields. */
 struct upload_spec {
     const char *name;
     struct owner_id owner;

@@ -57,7 +57,6 @@ struct kind_ops {
     struct index_size (*size_so_far)(const struct upload *upload);
     /* On a builder: sets the upload's size and the index's generation, and calls index_load(). */
     bool (*build)(struct upload *upload, struct error *error);
-    void (*clear)(struct upload *upload); /* frees the rows that it still holds */
 
     /* Placement. */
     bool has_chunks; /* its shape is a tree's, which can be cut into chunks */

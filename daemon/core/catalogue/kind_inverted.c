@@ -94,11 +94,6 @@ static struct index_size size_so_far(const struct upload *upload)
     };
 }
 
-static void clear(struct upload *upload)
-{
-    records_clear(&upload->records);
-}
-
 /* ---- Building ---- */
 
 static uint64_t hash_rows(const struct records *records)
@@ -275,7 +270,6 @@ const struct kind_ops inverted_ops = {
     .append = append,
     .size_so_far = size_so_far,
     .build = build,
-    .clear = clear,
     .footprint = footprint,
     .migrate = migrate,
     .describe = describe,

@@ -125,11 +125,6 @@ static struct index_size size_so_far(const struct upload *upload)
     return size_of(tree_shape(&points->space, points->count, false), points->rows, true);
 }
 
-static void clear(struct upload *upload)
-{
-    points_clear(&upload->points);
-}
-
 /* ---- Building ---- */
 
 /* Periodic coordinates are hashed in [0, period) where that rounds nothing, so that points
@@ -187,10 +182,8 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
                     cause, upload->core->engine->name);
     const struct index_size wider =
         size_of(tree_shape(&wide, points->count, false), points->rows, true);
-    if (!index_reserve(index, &wider, error)) {
-        error_wrap(error, "%s, so the index must be f64", cause);
-        return false;
-    }
+    if (!index_reserve(index, &wider, error))
+        return FAIL_IN(error, "%s, so the index must be f64", cause);
     if (!points_widen(points))
         return error_no_memory(error);
     index->data.space = wide;
@@ -324,7 +317,6 @@ const struct kind_ops kdtree_ops = {
     .append = append,
     .size_so_far = size_so_far,
     .build = build,
-    .clear = clear,
     .has_chunks = true,
     .footprint = footprint,
     .precompile = precompile,

@@ -177,8 +177,7 @@ static void *precompile(void *context)
     return NULL;
 }
 
-/* Compiling here is only a head start: the upload compiles what is missing, and reports failures.
- */
+/* Compiling here only saves time: the upload compiles what is missing, and reports failures. */
 static bool make_while_compiling(struct index *index, const struct dataset_shape *shape,
                                  bool (*make)(void *context, struct error *error), void *context,
                                  struct error *error)

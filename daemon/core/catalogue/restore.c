@@ -1,6 +1,5 @@
 /* Restoring reads every file's header, plans and reserves the memory of all together, and only then
  * reads the bodies. So what serves does not depend on the order of the files. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -194,8 +193,7 @@ static void restore(struct restoration *self, struct stored_index *file)
     if (index_load(index, &file->size, read_body, file, &reason)) {
         index_publish(index);
         restore_note_reservation(core, index);
-        log_line("restored %s: %s, generation %016" PRIx64 ", in %.2f s", index->name,
-                 dataset_describe(&index->data).text, index->data.generation,
+        log_line("restored %s: %s, in %.2f s", index->name, index_summary(index).text,
                  (double)(core->now() - start) / SECOND);
     } else {
         refuse(self, index->name, &reason);

@@ -96,11 +96,9 @@ static bool publish(struct upload *upload, struct error *error)
         restore_note_reservation(upload->core, index);
     index_publish(index);
 
-    const struct dataset *data = &index->data;
-    log_line("loaded %s%s: %s, generation %016" PRIx64 ", in %.2f s, for %s", index->name,
-             owner_is_set(index->owner) ? " (temporary)" : "", dataset_describe(data).text,
-             data->generation, (double)(upload->core->now() - upload->task.opened) / SECOND,
-             upload->client);
+    log_line("loaded %s%s: %s, in %.2f s, for %s", index->name,
+             owner_is_set(index->owner) ? " (temporary)" : "", index_summary(index).text,
+             (double)(upload->core->now() - upload->task.opened) / SECOND, upload->client);
     return true;
 }
 
@@ -155,7 +153,8 @@ static void dispose(struct job *job)
 {
     struct upload *upload = CONTAINER_OF(job, struct upload, job);
     draft_discard(upload->draft);
-    upload->kind->clear(upload);
+    points_clear(&upload->points);
+    records_clear(&upload->records);
     free(upload);
 }
 

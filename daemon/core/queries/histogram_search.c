@@ -39,10 +39,8 @@ static bool check_bins(const struct index *index, const struct histogram_spec *s
         const struct column_bins *bins = &spec->bins[i];
         if (!check_column(index, bins->column, taken, "bins", error))
             return false;
-        if (!check_edges(bins->edges, error)) {
-            error_wrap(error, "column %u", bins->column);
-            return false;
-        }
+        if (!check_edges(bins->edges, error))
+            return FAIL_IN(error, "column %u", bins->column);
         *total += count_bins(bins);
     }
     if (*total > MAX_BINS)

@@ -8,7 +8,7 @@
 
 #include "daemon/core/queries/search.h"
 
-/* Unless the spec says how many candidates: so many for each answer, and at least so many. */
+/* The default number of candidates to rerank: so many for each answer, with a minimum. */
 #define CANDIDATES_PER_ANSWER 8
 #define MIN_CANDIDATES 128
 
@@ -65,13 +65,6 @@ static size_t row_size(const struct match_search *self)
     return sizeof(uint32_t) + self->k * (id + sizeof(uint32_t) + edit_distance);
 }
 
-/* Names the query in its error. Returns false. */
-static bool fail_query(const struct match_search *self, size_t nth, struct error *error)
-{
-    error_wrap(error, "bad query: row %" PRIu64, self->search.first_row + nth);
-    return false;
-}
-
 /* ---- Copying the queries ---- */
 
 static bool copy_query(struct match_search *self, struct string query, struct error *error)
@@ -104,7 +97,7 @@ static bool copy_queries(struct match_search *self, const struct match_spec *spe
     for (size_t nth = 0, at = 0, size; nth < count; nth++, at += size) {
         size = bytes_u32(spec->lengths, nth) * unit_size(self);
         if (!copy_query(self, (struct string){bytes_at(spec->queries, at), size}, error))
-            return fail_query(self, nth, error);
+            return FAIL_IN(error, "bad query: row %" PRIu64, self->search.first_row + nth);
         self->longest = MAX(self->longest, ragged_at(&self->queries, nth).size);
     }
     ragged_trim(&self->queries);
@@ -193,10 +186,8 @@ static bool measure_items(const struct corpus *corpus, struct string query, stru
     struct match_item *items = (struct match_item *)query.bytes;
     *cost = (struct match_cost){.items = query.size / sizeof *items};
     for (size_t i = 0; i < cost->items; i++) {
-        if (!check_item(corpus, &items[i], error)) {
-            error_wrap(error, "item %zu", i);
-            return false;
-        }
+        if (!check_item(corpus, &items[i], error))
+            return FAIL_IN(error, "item %zu", i);
         cost->max_score += items[i].weight;
     }
     cost->reads = reads_of_items(&corpus->in_all, items, cost->items);
@@ -250,7 +241,7 @@ static bool measure_queries(struct match_search *self, struct error *error)
     for (size_t nth = 0; nth < search->count; nth++) {
         struct match_cost cost;
         if (!measure_query(self, nth, &cost, error))
-            return fail_query(self, nth, error);
+            return FAIL_IN(error, "bad query: row %" PRIu64, self->search.first_row + nth);
         self->item_starts[nth + 1] = self->item_starts[nth] + cost.items;
         max_bytes = MAX(max_bytes, bytes_per_block(cost));
     }

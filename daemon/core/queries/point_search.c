@@ -127,10 +127,8 @@ static bool store_rows(struct point_search *self, struct input_rows rows, struct
     size_t row = space_store(space, rows, room, error);
     if (row == rows.count)
         return true;
-    if (!self->skip_invalid) {
-        error_wrap(error, "bad query");
-        return false;
-    }
+    if (!self->skip_invalid)
+        return FAIL_IN(error, "bad query");
 
     bool *invalid = memset(room + rows.count * point_size(index), 0, rows.count);
     self->invalid = invalid;
@@ -213,8 +211,9 @@ struct neighbour_lists neighbours_in(const struct point_search *self, const stru
 }
 
 /* Converts by way of an aligned block that stays in the cache. */
-void distances_write(const struct lazy_distances *distances, void *to)
+void distances_write(const void *lazy, void *to)
 {
+    const struct lazy_distances *distances = lazy;
     union {
         float f32[1024];
         double f64[512];

@@ -71,8 +71,8 @@ struct neighbours_result {
     bool streamed;
 };
 
-/* `to` has room for them, and need not be aligned. */
-void distances_write(const struct lazy_distances *distances, void *to);
+/* Writes a struct lazy_distances. `to` has room for them, and need not be aligned. */
+void distances_write(const void *lazy, void *to);
 
 extern const struct query_handler knn_handler;
 

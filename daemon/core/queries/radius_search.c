@@ -52,10 +52,8 @@ static bool copy_radii(struct radius_search *self, struct bytes radii, double *w
             self->radii[i] = NAN;
             continue;
         }
-        if (!check_distance(self->radii[i], "the radius", error)) {
-            error_wrap(error, "bad query: row %" PRIu64, points->search.first_row + i);
-            return false;
-        }
+        if (!check_distance(self->radii[i], "the radius", error))
+            return FAIL_IN(error, "bad query: row %" PRIu64, points->search.first_row + i);
         *widest = MAX(*widest, self->radii[i]);
     }
     return true;

@@ -46,17 +46,16 @@ static struct index_ref *index_ref_take(struct search_context *context, struct o
         }
     }
 
+    struct index *index = catalogue_find(&context->core->catalogue, owner, name, error);
+    if (index == NULL)
+        return NULL;
     struct index_ref *ref = malloc(sizeof *ref);
     if (ref == NULL) {
+        index_release(index);
         error_no_memory(error);
         return NULL;
     }
-    *ref = (struct index_ref){catalogue_find(&context->core->catalogue, owner, name, error),
-                              .holders = 1};
-    if (ref->index == NULL) {
-        free(ref);
-        return NULL;
-    }
+    *ref = (struct index_ref){index, .holders = 1};
     list_append(&context->index_refs, &ref->link);
     return ref;
 }

@@ -371,8 +371,7 @@ static bool belongs(const struct work_item *item, const struct batch_plan *plan)
 static void take_items(struct batcher *batcher, struct batch_plan *plan)
 {
     struct list *queues = &batcher->queues[plan->priority];
-    struct list served;
-    list_init(&served);
+    struct list served = EMPTY_LIST(served);
 
     bool room = true;
     double left = 1;

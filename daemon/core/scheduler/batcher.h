@@ -31,7 +31,7 @@ struct client_queues {
         struct list items;
         struct list in_batcher;
     } queues[PRIORITIES];
-    bool was_bulk; /* its latest search */
+    bool was_bulk; /* its latest search was bulk work */
 };
 
 void client_queues_init(struct client_queues *client);
@@ -150,14 +150,8 @@ uint64_t batcher_delay(struct batcher *batcher, unsigned device, uint64_t now);
 void batcher_take(struct batcher *batcher, struct batch_plan *plan, uint64_t now);
 
 /* Records that the plan's batch has left the device, whether or not it succeeded. The call may be
- * left out unless batcher_needs_finish(). */
+ * left out for small work, where there is only one device. */
 void batcher_finish(struct batcher *batcher, const struct batch_plan *plan, uint64_t now);
-
-static inline bool batcher_needs_finish(const struct batcher *batcher,
-                                        const struct batch_plan *plan)
-{
-    return plan->priority == PRIORITY_BULK || batcher->monitor->engine->device_count > 1;
-}
 
 /* Records, after that, that the plan's slot is free, and empties the plan. An empty one is ignored.
  */

@@ -70,8 +70,7 @@ static void run_compile(struct job *job)
                       error.message);
     }
 
-    struct list released;
-    list_init(&released);
+    struct list released = EMPTY_LIST(released);
     finish(compile, ok, &released);
     index_release(index);
     LIST_EACH (link, &released) {

@@ -11,7 +11,7 @@ struct compile_waiter {
      * all have failed. */
     void (*done)(struct compile_waiter *waiter, const struct error *error);
 
-    /* The queue's own. */
+    /* The queue sets these. */
     const struct index *index;
     const struct op *op;
     device_set devices; /* that it still waits for */

@@ -126,8 +126,7 @@ static void serve(struct device_worker *worker)
 
     /* A search that gets neither an answer nor an error is submitted again. Small replies go
      * together. Each large one can be sent while the next is made. */
-    struct list completions;
-    list_init(&completions);
+    struct list completions = EMPTY_LIST(completions);
     LIST_EACH (link, &plan->items) {
         struct search *search = search_at(link);
         list_remove(link);

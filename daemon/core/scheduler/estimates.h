@@ -4,8 +4,6 @@
 #ifndef DAEMON_CORE_SCHEDULER_ESTIMATES_H
 #define DAEMON_CORE_SCHEDULER_ESTIMATES_H
 
-#include <stdatomic.h>
-
 #include "daemon/engine/engine.h"
 
 /* Quick queries say nothing of those with another op, k or distance, so each is a workload of its

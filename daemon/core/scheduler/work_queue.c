@@ -119,8 +119,8 @@ bool work_queue_is_blocking(struct work_queue *queue, const struct batch_plan *p
 
 void work_queue_finish(struct work_queue *queue, const struct batch_plan *plan)
 {
-    if (!batcher_needs_finish(&queue->batcher, plan))
-        return;
+    if (plan->priority == PRIORITY_SMALL && queue->batcher.monitor->engine->device_count == 1)
+        return; /* nothing that the batcher would record is worth the lock */
     pthread_mutex_lock(&queue->lock);
     uint64_t now = queue->now();
     batcher_finish(&queue->batcher, plan, now);

@@ -45,8 +45,7 @@ void work_queue_finish(struct work_queue *queue, const struct batch_plan *plan);
 
 void work_queue_close(struct work_queue *queue);
 
-/* ---- Device workers: a thread for each slot, which takes a batch, fills it, runs it and replies
- */
+/* ---- Device workers: a thread for each slot, which serves batches from the queue ---- */
 
 struct core;
 

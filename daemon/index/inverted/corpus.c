@@ -1,7 +1,6 @@
 #include "daemon/index/inverted/corpus.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/resources.h"

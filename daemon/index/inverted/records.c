@@ -57,10 +57,8 @@ bool records_add_line(struct records *records, struct string line, struct error 
     if (!check_rows(records, error))
         return false;
     uint32_t row = records->rows.count;
-    if (!corpus_add_line(&records->type, &records->rows, line, error)) {
-        error_wrap(error, "row %u", row);
-        return false;
-    }
+    if (!corpus_add_line(&records->type, &records->rows, line, error))
+        return FAIL_IN(error, "row %u", row);
     return count_row(records, terms_count(records->type.gram, ragged_at(&records->rows, row)),
                      error);
 }

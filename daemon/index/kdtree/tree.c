@@ -1,7 +1,6 @@
 #include "daemon/index/kdtree/tree.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/resources.h"
 #include "daemon/index/kdtree/pca.h"

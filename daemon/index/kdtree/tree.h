@@ -13,7 +13,7 @@
 /* How many binary levels keep their planes, which route queries toward their leaves. */
 #define MAX_SPLIT_LEVELS 13
 
-/* The arrays that a device holds. */
+/* The arrays that a device holds. Stored files have them in this order. */
 enum tree_part {
     TREE_TILES,   /* [tile][dimension][lane]: coordinates */
     TREE_IDS,     /* [tile][lane] */

@@ -507,7 +507,7 @@ void connection_apply_policy(struct connection *connection)
     if (connection->state != CONNECTION_OPEN)
         return;
     user_check_reset(&connection->user_check);
-    if (session->context->policy.requires_certificates &&
+    if (connection->is_tcp && session->context->policy.requires_certificates &&
         stream_is_uncertified(&connection->stream))
         linger(connection, &unproven);
     else if (session->role != ROLE_NONE && !session_authorise(session, &error))

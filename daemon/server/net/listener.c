@@ -287,8 +287,7 @@ static void on_clients(uv_poll_t *poll, int status, int events)
 void listener_init(struct listener *listener, uv_loop_t *loop, struct loops *loops,
                    const struct runtime_config *config)
 {
-    *listener = (struct listener){
-        .loop = loop, .loops = loops, .config = config, .reserve = open_reserve()};
+    *listener = (struct listener){.loops = loops, .config = config, .reserve = open_reserve()};
     uv_timer_init(loop, &listener->retry);
     listener->retry.data = listener;
 }
@@ -297,7 +296,7 @@ bool listener_add(struct listener *listener, struct listen_socket *sock, struct 
 {
     struct watched_socket *watched = &listener->sockets[listener->count];
     int status = listener->count < MAX_LISTEN_SOCKETS
-                     ? uv_poll_init(listener->loop, &watched->poll, sock->fd)
+                     ? uv_poll_init(listener->retry.loop, &watched->poll, sock->fd)
                      : UV_EMFILE;
     if (status < 0) {
         listen_socket_close(sock);

@@ -52,7 +52,6 @@ void listen_socket_close(struct listen_socket *sock);
 #define MAX_LISTEN_SOCKETS 32
 
 struct listener {
-    uv_loop_t *loop;
     struct loops *loops;
     const struct runtime_config *config;
     uv_timer_t retry; /* after accepting failed */

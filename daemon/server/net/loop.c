@@ -76,8 +76,7 @@ static void stop(struct loop *loop)
 static void on_command(uv_async_t *command_async)
 {
     struct loop *loop = command_async->loop->data;
-    struct list new_sockets;
-    list_init(&new_sockets);
+    struct list new_sockets = EMPTY_LIST(new_sockets);
     pthread_mutex_lock(&loop->lock);
     list_splice(&new_sockets, &loop->new_sockets);
     struct loop_commands commands = loop->commands;

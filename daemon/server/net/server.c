@@ -12,7 +12,6 @@
 #include "base/log.h"
 #include "daemon/core/catalogue/change.h"
 #include "daemon/server/net/http.h"
-#include "daemon/server/net/listener.h"
 #include "proto/address.h"
 #include "proto/wire.h"
 

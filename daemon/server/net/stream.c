@@ -38,11 +38,7 @@ bool stream_is_open(const struct stream *stream)
 bool stream_is_uncertified(const struct stream *stream)
 {
     const SSL_CTX *context = stream->tls != NULL ? SSL_get_SSL_CTX(stream->tls) : stream->context;
-    if (context != NULL)
-        return SSL_CTX_get_verify_mode(context) == SSL_VERIFY_NONE;
-    int family = AF_UNSPEC;
-    getsockopt(stream->fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
-    return family != AF_UNIX;
+    return context == NULL || SSL_CTX_get_verify_mode(context) == SSL_VERIFY_NONE;
 }
 
 void stream_enable_read_ahead(struct stream *stream)

@@ -33,7 +33,7 @@ void stream_init(struct stream *stream, int fd, SSL_CTX *context);
 /* Whether the handshake is over. Until then, read and do not write. */
 bool stream_is_open(const struct stream *stream);
 
-/* Whether it is over TCP, and was accepted when no client certificate was required. */
+/* Whether the stream was accepted when no client certificate was required. */
 bool stream_is_uncertified(const struct stream *stream);
 
 /* Gives TLS a larger read buffer, which is only for a peer that is authenticated. */

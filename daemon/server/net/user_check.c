@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "proto/address.h"
 
@@ -199,8 +198,7 @@ static void move_check(struct list *link, struct list *to)
 static void answer_first(void)
 {
     uid_t user = check_at(lookups.waiting.next)->user;
-    struct list sharing;
-    list_init(&sharing);
+    struct list sharing = EMPTY_LIST(sharing);
     LIST_EACH (link, &lookups.waiting) {
         if (check_at(link)->user == user)
             move_check(link, &sharing);

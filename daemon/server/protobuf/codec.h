@@ -46,20 +46,8 @@ _Static_assert(SAME(DTYPE, F32) && SAME(DTYPE, F64) && SAME(DTYPE, I64) && SAME(
                    SAME(PLACEMENT, STREAMED),
                "the core and the wire agree on their numbers");
 
-/* ---- Replies. A frame is NULL if memory is short. ---- */
-
-/* `body` is a message of the kind that `which` names. */
-struct frame *reply_pack(uint64_t id, bool more, Knnd__Reply__BodyCase which, void *body);
-
-struct frame *reply_done(uint64_t id);
-struct frame *reply_error(uint64_t id, const struct error *error);
-struct frame *reply_index(uint64_t id, bool more, const struct index *index);
-
-/* As `reserve` in struct front. */
-struct frame *reply_reserve(size_t array_bytes, size_t *size);
-
-/* Packs a reply into the frame that the sink has reserved. The filler is the one that `body` holds,
- * or NULL. */
+/* Packs a reply into the frame that the sink has reserved. `body` is a message of the kind that
+ * `which` names, and the filler is the one that it holds, or NULL. */
 void sink_pack(struct sink *sink, bool more, Knnd__Reply__BodyCase which, void *body,
                const struct frame_filler *filler);
 

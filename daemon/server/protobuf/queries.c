@@ -35,21 +35,10 @@ static struct point_spec decode_points(const Knnd__Query *query)
     };
 }
 
-struct distance_filler {
-    struct frame_filler filler;
-    const struct lazy_distances *distances;
-};
-
-static void fill_distances(const struct frame_filler *filler, uint8_t *to, size_t size)
-{
-    (void)size;
-    distances_write(CONTAINER_OF(filler, struct distance_filler, filler)->distances, to);
-}
-
 static void encode_neighbours(struct sink *sink, const void *any_result, bool more)
 {
     const struct neighbours_result *result = any_result;
-    const struct distance_filler distances = {{fill_distances}, &result->distances};
+    const struct frame_filler distances = {distances_write, &result->distances};
     Knnd__Neighbours body = KNND__NEIGHBOURS__INIT;
     body.generation = result->generation;
     body.dtype = (Knnd__Dtype)result->dtype;
@@ -57,11 +46,11 @@ static void encode_neighbours(struct sink *sink, const void *any_result, bool mo
     body.counts = bytes_to_wire(result->counts);
     body.ids = bytes_to_wire(result->ids);
     body.labels = bytes_to_wire(result->labels);
-    body.distances = bytes_to_wire((struct bytes){&distances.filler, result->distances.size});
+    body.distances = bytes_to_wire((struct bytes){&distances, result->distances.size});
     body.keys = bytes_to_wire(result->keys);
     body.continued = result->continued;
     body.streamed = result->streamed;
-    sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances.filler);
+    sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances);
 }
 
 static void encode_pairs(struct sink *sink, const void *any_result, bool more)

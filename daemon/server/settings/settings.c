@@ -322,10 +322,8 @@ bool settings_blame_at(const struct settings *settings, size_t setting, int orig
                        struct error *error)
 {
     if (origin > 0)
-        error_wrap(error, "%s:%d: %s", settings->file, origin, setting_key(setting));
-    else
-        error_wrap(error, "--%s", setting_key(setting));
-    return false;
+        return FAIL_IN(error, "%s:%d: %s", settings->file, origin, setting_key(setting));
+    return FAIL_IN(error, "--%s", setting_key(setting));
 }
 
 void settings_compare(const struct settings *running, const struct settings *read)

@@ -33,7 +33,7 @@ struct limits {
 };
 
 /* What all clients together hold now, of the things that have a limit. */
-struct load {
+struct core_load {
     _Atomic uint64_t connections, uploads;
     _Atomic uint64_t queued, work; /* as of each loop's last flush */
     _Atomic uint64_t arriving;     /* the buffers of large frames */
@@ -54,7 +54,7 @@ struct core {
     struct pool *commit_thread;
     struct device_worker *workers[MAX_DEVICES * ENGINE_SLOTS];
 
-    alignas(CACHE_LINE) struct load load;
+    alignas(CACHE_LINE) struct core_load load;
     alignas(CACHE_LINE) struct device_monitor monitor;
     struct catalogue catalogue;
     struct work_queue queue;

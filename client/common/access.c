@@ -53,23 +53,19 @@ bool access_asks_for_tls(const struct access *access)
            access->tls_key != NULL || access->tls_name != NULL;
 }
 
-static void complete_tls(struct access *access)
-{
-    read_switch(access);
-    access->tls_ca = or_variable(access->tls_ca, "KNND_TLS_CA");
-    access->tls_name = or_variable(access->tls_name, "KNND_TLS_NAME");
-    if (access->tls_certificate ==
-        NULL) { /* or the variable's key would be for another certificate */
-        access->tls_certificate = or_variable(NULL, "KNND_TLS_CERTIFICATE");
-        access->tls_key = or_variable(access->tls_key, "KNND_TLS_KEY");
-    }
-}
-
 knnd_options *access_options(struct access given, const char *address)
 {
     given.token_file = or_variable(given.token_file, "KNND_TOKEN_FILE");
-    if (may_speak_tls(&given, address))
-        complete_tls(&given);
+    if (may_speak_tls(&given, address)) {
+        read_switch(&given);
+        given.tls_ca = or_variable(given.tls_ca, "KNND_TLS_CA");
+        given.tls_name = or_variable(given.tls_name, "KNND_TLS_NAME");
+        /* The variable's key would not be that of a given certificate. */
+        if (given.tls_certificate == NULL) {
+            given.tls_certificate = or_variable(NULL, "KNND_TLS_CERTIFICATE");
+            given.tls_key = or_variable(given.tls_key, "KNND_TLS_KEY");
+        }
+    }
 
     knnd_options *options = knnd_options_new();
     if (options == NULL)

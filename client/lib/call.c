@@ -33,7 +33,7 @@ knnd_call *call_new(knnd_client *client, const struct call_kind *kind)
     list_init(&call->to_resend);
     list_append(&client->pending, &call->in_client);
     list_append(&client->sending, &call->in_sending);
-    if (!connection_has_server(&client->connection))
+    if (client->connection.address_text[0] == '\0')
         call_fail(call, KNND_CONNECTION, "%s", client->connection.failure.text);
     return call;
 }

@@ -145,7 +145,7 @@ void client_send(knnd_client *client)
         client->retry.pause_end = NEVER;
     if (client->connection.state == CONNECTION_CLOSED)
         reopen(client);
-    while (channel->fd >= 0) {
+    while (connection_has_channel(&client->connection)) {
         knnd_call *call;
         while ((call = next_sender(client)) != NULL && channel->unsent < SEND_AHEAD)
             call->kind->produce(call);
@@ -201,7 +201,7 @@ static bool take_frames(knnd_client *client)
 static bool receive(knnd_client *client, bool to_the_end)
 {
     struct channel *channel = &client->connection.channel;
-    for (int reads = 1; channel->fd >= 0; reads++) {
+    for (int reads = 1; connection_has_channel(&client->connection); reads++) {
         enum read_result result = channel_read(channel, &client->connection.failure);
         if (result == READ_FAILED || (result == READ_OK && !take_frames(client)))
             return false;
@@ -267,14 +267,12 @@ knnd_status knnd_process(knnd_client *client)
 
 int knnd_poll_fd(const knnd_client *client)
 {
-    const struct connection *connection = &client->connection;
-    return connection->state == CONNECTION_CONNECTING ? connection->connector.fd
-                                                      : connection->channel.fd;
+    return client->connection.channel.fd;
 }
 
 uint64_t knnd_poll_serial(const knnd_client *client)
 {
-    return client->connection.connector.serial;
+    return client->connection.serial;
 }
 
 short knnd_poll_events(const knnd_client *client)
@@ -300,25 +298,19 @@ int knnd_poll_timeout(const knnd_client *client)
  * peer that accepts and then drops it may be a proxy, which has another server for the next. */
 static const char *retry_blocker(const knnd_call *call, knnd_status why)
 {
-    bool was_reached = why == KNND_BUSY || call->client->connection.connector.has_been_accepted;
+    bool was_reached = why == KNND_BUSY || call->client->connection.has_been_accepted;
     return was_reached || call_is_retrying(call) ? NULL : "";
 }
 
 /* A call produces only on an open connection, so this one succeeds as soon as there is one. */
-static knnd_status await_connection(knnd_client *client, bool is_first)
+knnd_status client_connect(knnd_client *client)
 {
-    static const struct call_kind again = {.size = sizeof(knnd_call), .produce = call_succeed};
-    static const struct call_kind first = {
+    static const struct call_kind kind = {
         .size = sizeof(knnd_call), .produce = call_succeed, .retry_blocker = retry_blocker};
-    knnd_call *call = call_new(client, is_first ? &first : &again);
+    client_probe(client);
+    knnd_call *call = call_new(client, &kind);
     client_send(client);
     return call_complete(client, call, NULL);
-}
-
-knnd_status client_reconnect(knnd_client *client)
-{
-    client_probe(client);
-    return await_connection(client, false);
 }
 
 knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_options *options)
@@ -333,7 +325,7 @@ knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_opt
         return status;
     }
 
-    knnd_status status = await_connection(client, true);
+    knnd_status status = client_connect(client);
     if (status == KNND_DEADLINE)
         failure_set(&client->error, status, "cannot connect to %s: %s", connection->address_text,
                     client->error.text);

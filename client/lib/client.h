@@ -136,7 +136,7 @@ void client_cancel(knnd_client *client, uint64_t id);
 void client_probe(knnd_client *client);
 
 /* Blocks until the connection is open, or sets the client's error. */
-knnd_status client_reconnect(knnd_client *client);
+knnd_status client_connect(knnd_client *client);
 
 /* Sets the client's error to KNND_NO_MEMORY, and returns that. */
 knnd_status client_no_memory(knnd_client *client);

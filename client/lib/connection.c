@@ -25,105 +25,81 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-static void close_socket(struct connector *connector)
+static void forget_addresses(struct connection *connection)
 {
-    if (connector->fd >= 0)
-        close(connector->fd);
-    connector->fd = -1;
-}
-
-static void connector_stop(struct connector *connector)
-{
-    close_socket(connector);
-    if (connector->found != NULL)
-        freeaddrinfo(connector->found);
-    connector->found = connector->next = NULL;
+    if (connection->found != NULL)
+        freeaddrinfo(connection->found);
+    connection->found = connection->untried = NULL;
 }
 
 /* Starts to connect a new socket. Returns 0 or an errno value. */
-static int try_address(struct connector *connector, const struct sockaddr *peer, socklen_t size)
+static int try_address(struct connection *connection, const struct sockaddr *peer, socklen_t size)
 {
-    close_socket(connector);
-    connector->fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connector->fd < 0)
+    channel_close(&connection->channel);
+    int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
         return errno;
-    connector->serial++;
+    connection->channel.fd = fd;
+    connection->serial++;
     if (peer->sa_family != AF_UNIX) {
-        set_option(connector->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-        set_option(connector->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / KEEPALIVE_PROBES);
-        set_option(connector->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS / KEEPALIVE_PROBES);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
     }
-    return connect(connector->fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
+    return connect(fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
 }
 
 /* After an error, tries the remaining addresses until one does not fail at once. */
-static bool try_next_addresses(struct connector *connector, int error, struct failure *failure)
+static bool try_next_addresses(struct connection *connection, int error)
 {
-    for (; error != 0 && connector->next != NULL; connector->next = connector->next->ai_next)
-        error = try_address(connector, connector->next->ai_addr, connector->next->ai_addrlen);
-    return error == 0 || FAIL(failure, KNND_CONNECTION, "%s", strerror(error));
+    for (struct addrinfo **next = &connection->untried; error != 0 && *next != NULL;
+         *next = (*next)->ai_next)
+        error = try_address(connection, (*next)->ai_addr, (*next)->ai_addrlen);
+    return error == 0 || FAIL(&connection->failure, KNND_CONNECTION, "%s", strerror(error));
 }
 
-static bool try_unix_address(struct connector *connector, const struct address *address,
-                             struct failure *failure)
+static bool try_unix_address(struct connection *connection, const struct sockaddr_un *address)
 {
-    int error = try_address(connector, (const void *)&address->local, sizeof address->local);
+    int error = try_address(connection, (const void *)address, sizeof *address);
     if (error == EAGAIN)
-        return FAIL(failure, KNND_BUSY, "too many connections wait for the server");
+        return FAIL(&connection->failure, KNND_BUSY, "too many connections wait for the server");
     if (error == EACCES)
-        return FAIL(failure, KNND_CONNECTION,
+        return FAIL(&connection->failure, KNND_CONNECTION,
                     "Permission denied: ask the socket's owner for write access to it, which "
                     "neither a token nor the group knnd-users gives");
-    return try_next_addresses(connector, error, failure);
+    return try_next_addresses(connection, error);
 }
 
-static bool connector_start(struct connector *connector, const struct address *address,
-                            struct failure *failure)
+bool connection_open(struct connection *connection, uint64_t deadline)
 {
+    const struct address *address = &connection->address;
+    connection->state = CONNECTION_CONNECTING;
+    connection->deadline = deadline;
     if (address->is_unix)
-        return try_unix_address(connector, address, failure);
+        return try_unix_address(connection, &address->local);
 
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int status = getaddrinfo(address->host, address->port, &hints, &connector->next);
+    int status = getaddrinfo(address->host, address->port, &hints, &connection->untried);
     if (status != 0)
-        return FAIL(failure, KNND_CONNECTION, "%s", gai_strerror(status));
-    connector->found = connector->next;
-    return try_next_addresses(connector, EHOSTUNREACH, failure);
-}
-
-/* Sets `fd` to the connected socket, which is then the caller's, or to -1 if there is none yet. */
-static bool connector_advance(struct connector *connector, int *fd, struct failure *failure)
-{
-    *fd = -1;
-    if (poll(&(struct pollfd){.fd = connector->fd, .events = POLLOUT}, 1, 0) <= 0)
-        return true;
-    int error;
-    if (getsockopt(connector->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
-        error = errno;
-    /* Only a connection that was accepted can be reset. */
-    connector->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
-    if (error != 0)
-        return try_next_addresses(connector, error, failure);
-    *fd = connector->fd;
-    connector->fd = -1;
-    connector_stop(connector);
-    return true;
+        return FAIL(&connection->failure, KNND_CONNECTION, "%s", gai_strerror(status));
+    connection->found = connection->untried;
+    return try_next_addresses(connection, EHOSTUNREACH);
 }
 
 /* ---- The connection ---- */
 
 void connection_init(struct connection *connection)
 {
-    *connection = (struct connection){
-        .failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER, .connector.fd = -1};
+    *connection =
+        (struct connection){.failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER};
     channel_init(&connection->channel);
 }
 
 static void close_connection(struct connection *connection)
 {
-    connector_stop(&connection->connector);
+    forget_addresses(connection);
     channel_close(&connection->channel);
     connection->state = CONNECTION_CLOSED;
     connection->deadline = NEVER;
@@ -135,7 +111,7 @@ void connection_clear_server(struct connection *connection)
     knnd_options_free(connection->options);
     connection->options = NULL;
     connection->address_text[0] = '\0';
-    connection->has_been_open = connection->connector.has_been_accepted = false;
+    connection->has_been_open = connection->has_been_accepted = false;
 }
 
 bool connection_set_server(struct connection *connection, const char *address,
@@ -186,14 +162,7 @@ Knnd__Request connection_request(struct connection *connection, Knnd__Request__B
     return request;
 }
 
-/* ---- Opening ---- */
-
-bool connection_open(struct connection *connection, uint64_t deadline)
-{
-    connection->state = CONNECTION_CONNECTING;
-    connection->deadline = deadline;
-    return connector_start(&connection->connector, &connection->address, &connection->failure);
-}
+/* ---- The handshake ---- */
 
 /* Goes by the address that the socket reached: a host's name may resolve differently each time. */
 static bool token_needs_tls(const knnd_options *options, int fd)
@@ -236,12 +205,17 @@ bool connection_advance(struct connection *connection)
         return true;
     if (clock_now() >= connection->deadline)
         return FAIL(&connection->failure, KNND_CONNECTION, "timed out waiting for the server");
-    if (connection->state != CONNECTION_CONNECTING)
+    int fd = connection->channel.fd, error;
+    if (connection->state != CONNECTION_CONNECTING ||
+        poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) <= 0)
         return true;
-    if (!connector_advance(&connection->connector, &connection->channel.fd, &connection->failure))
-        return false;
-    if (connection->channel.fd < 0)
-        return true;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0)
+        error = errno;
+    /* Only a connection that was accepted can be reset. */
+    connection->has_been_accepted |= error == 0 || error == ECONNRESET || error == EPIPE;
+    if (error != 0)
+        return try_next_addresses(connection, error);
+    forget_addresses(connection);
     connection->state = CONNECTION_HANDSHAKING;
     return start_tls(connection) && queue_hello(connection);
 }

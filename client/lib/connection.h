@@ -10,32 +10,25 @@
 #include "proto/address.h"
 #include "proto/knnd.pb-c.h"
 
-/* A non-blocking connect() to each of a host's addresses in turn. */
-struct connector {
-    int fd;                 /* -1, or a socket that polls writable once connect() has ended */
-    uint64_t serial;        /* how many sockets there have been */
-    bool has_been_accepted; /* any socket, since the server was set */
-    struct addrinfo *found, *next;
-};
-
 enum connection_state {
     CONNECTION_CLOSED,
-    CONNECTION_CONNECTING,
+    CONNECTION_CONNECTING,  /* the channel's socket polls writable once connect() has ended */
     CONNECTION_HANDSHAKING, /* TLS, if any, and the Hello */
     CONNECTION_OPEN,
 };
 
 struct connection {
     enum connection_state state;
-    struct failure failure; /* why it was last closed */
-    uint64_t deadline;      /* for opening, or NEVER */
-    bool has_been_open;
+    struct failure failure;                /* why it was last closed */
+    uint64_t deadline;                     /* for opening, or NEVER */
+    bool has_been_accepted, has_been_open; /* any socket, since the server was set */
 
     char address_text[272]; /* the address as it was given, or empty if there is none */
     struct address address;
     knnd_options *options; /* a reference, or NULL */
 
-    struct connector connector;
+    struct addrinfo *found, *untried; /* the host's addresses, while connecting */
+    uint64_t serial;                  /* how many sockets there have been */
     struct channel channel;
     uint64_t last_id; /* of a request; never reused, even on a later socket */
 
@@ -56,9 +49,10 @@ bool connection_set_server(struct connection *connection, const char *address,
 /* Closes the connection, and leaves it with no server. */
 void connection_clear_server(struct connection *connection);
 
-static inline bool connection_has_server(const struct connection *connection)
+/* Whether the channel can be read and written. */
+static inline bool connection_has_channel(const struct connection *connection)
 {
-    return connection->address_text[0] != '\0';
+    return connection->state >= CONNECTION_HANDSHAKING;
 }
 
 /* Starts to open the connection. Blocks only to look up the host. */

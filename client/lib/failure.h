@@ -19,10 +19,4 @@ __attribute__((format(printf, 3, 4))) void failure_set(struct failure *failure, 
 #define FAIL(...) (failure_set(__VA_ARGS__), false)
 #define FAIL_NO_MEMORY(failure) FAIL(failure, KNND_NO_MEMORY, "out of memory")
 
-/* Whether a pause and a new connection may cure the failure. */
-static inline bool failure_is_transient(const struct failure *failure)
-{
-    return failure->status == KNND_CONNECTION || failure->status == KNND_BUSY;
-}
-
 #endif

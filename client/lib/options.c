@@ -60,39 +60,31 @@ static bool read_line(struct token_reader *reader)
     return c == '\n' || reader->length > 0;
 }
 
-static bool unreadable(const char *path, struct failure *failure)
-{
-    return FAIL(failure, KNND_INVALID, "cannot take a token from %s: %s", path, strerror(errno));
-}
-
-static bool find_token(struct token_reader *reader, knnd_options *options, const char *path)
-{
-    struct failure *failure = &options->failure;
-    bool found = false;
-    while (!found && read_line(reader))
-        found = reader->length > 0 && reader->line[0] != '#';
-    if (ferror(reader->file))
-        return unreadable(path, failure);
-    if (!found)
-        return FAIL(failure, KNND_INVALID, "%s holds no token", path);
-    if (memchr(reader->line, '\0', reader->length) != NULL)
-        return FAIL(failure, KNND_INVALID, "%s is UTF-16 or binary; save it as UTF-8", path);
-    const char *problem = store_token(options, reader->line, reader->length);
-    return problem == NULL ||
-           FAIL(failure, KNND_INVALID, "%s, line %zu: the token %s", path, reader->number, problem);
-}
-
 /* Takes the first line that is neither blank nor a comment. The file may be a pipe. */
 static void read_token_file(knnd_options *options, const char *path)
 {
+    struct failure *failure = &options->failure;
     struct token_reader reader = {.file = fopen(path, "re")};
-    if (reader.file == NULL) {
-        unreadable(path, &options->failure);
-        return;
+    bool found = false;
+    if (reader.file != NULL) {
+        setvbuf(reader.file, reader.buffer, _IOFBF, sizeof reader.buffer);
+        while (!found && read_line(&reader))
+            found = reader.length > 0 && reader.line[0] != '#';
     }
-    setvbuf(reader.file, reader.buffer, _IOFBF, sizeof reader.buffer);
-    find_token(&reader, options, path);
-    fclose(reader.file);
+
+    const char *problem;
+    if (reader.file == NULL || ferror(reader.file))
+        failure_set(failure, KNND_INVALID, "cannot take a token from %s: %s", path,
+                    strerror(errno));
+    else if (!found)
+        failure_set(failure, KNND_INVALID, "%s holds no token", path);
+    else if (memchr(reader.line, '\0', reader.length) != NULL)
+        failure_set(failure, KNND_INVALID, "%s is UTF-16 or binary; save it as UTF-8", path);
+    else if ((problem = store_token(options, reader.line, reader.length)) != NULL)
+        failure_set(failure, KNND_INVALID, "%s, line %zu: the token %s", path, reader.number,
+                    problem);
+    if (reader.file != NULL)
+        fclose(reader.file);
     explicit_bzero(&reader, sizeof reader);
 }
 

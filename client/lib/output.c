@@ -218,23 +218,6 @@ static knnd_lists take_counts(struct list_buffer *list_buffer, const struct piec
     return lists;
 }
 
-static knnd_lists take(struct list_buffer *list_buffer, const struct output *output,
-                       const struct piece *piece, struct cursor *cursor)
-{
-    knnd_lists lists = take_counts(list_buffer, piece, cursor);
-    const struct span at = {.from = cursor->neighbours, .count = lists.total};
-    void *distances = output_has_reals(output) ? &list_buffer->distances : NULL;
-    void *keys = output_has_keys(output) ? &list_buffer->keys : NULL;
-    piece_copy_ids(piece, list_buffer->ids, at);
-    piece_copy_reals(piece, output->dtype, distances, keys, at);
-    cursor->neighbours += lists.total;
-
-    lists.ids = list_buffer->ids;
-    lists.distances = distances;
-    lists.keys = keys;
-    return lists;
-}
-
 static void deliver_from(knnd_call *call, const struct output *output, const struct piece *piece,
                          struct cursor cursor)
 {
@@ -244,8 +227,18 @@ static void deliver_from(knnd_call *call, const struct output *output, const str
         call_fail_no_memory(call);
         return;
     }
+    struct list_buffer *buffer = client->list_buffer;
+    void *distances = output_has_reals(output) ? &buffer->distances : NULL;
+    void *keys = output_has_keys(output) ? &buffer->keys : NULL;
     while (cursor.row < piece->rows && call->status == KNND_PENDING) {
-        const knnd_lists lists = take(client->list_buffer, output, piece, &cursor);
+        knnd_lists lists = take_counts(buffer, piece, &cursor);
+        const struct span at = {.from = cursor.neighbours, .count = lists.total};
+        piece_copy_ids(piece, buffer->ids, at);
+        piece_copy_reals(piece, output->dtype, distances, keys, at);
+        cursor.neighbours += lists.total;
+        lists.ids = buffer->ids;
+        lists.distances = distances;
+        lists.keys = keys;
         if (!output->receiver(&lists, output->context))
             call_fail(call, KNND_CANCELLED, "the receiver stopped the search");
     }
@@ -286,11 +279,6 @@ void pairs_clear(const knnd_query *query)
         *output->above = 0;
 }
 
-bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query)
-{
-    return pairs->counts.len == (query->edge_count - 1) * sizeof(uint64_t);
-}
-
 void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs)
 {
     const struct output *output = &query->output;
@@ -324,48 +312,33 @@ bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t
            matches->distances.len == edits * sizeof(uint32_t) && matches->exact.len == edits;
 }
 
-struct match {
-    int64_t id;
-    uint32_t score, edits;
-    bool exact;
-};
-
-static struct match match_at(const Knnd__Matches *matches, size_t at)
+static int64_t id_at(const Knnd__Matches *matches, size_t at)
 {
-    struct match match = {.score = word_at(matches->scores, at)};
-    if (matches->labels.len > 0)
-        memcpy(&match.id, matches->labels.data + at * sizeof match.id, sizeof match.id);
-    else
-        match.id = word_at(matches->ids, at);
-    if (matches->exact.len > 0) {
-        match.edits = word_at(matches->distances, at);
-        match.exact = matches->exact.data[at] != 0;
-    }
-    return match;
-}
-
-static void store(const struct output *output, size_t at, struct match match)
-{
-    if (output->ids != NULL)
-        output->ids[at] = match.id;
-    if (output->scores != NULL)
-        output->scores[at] = match.score;
-    if (output->edits != NULL)
-        output->edits[at] = match.edits;
-    if (output->exact != NULL)
-        output->exact[at] = match.exact;
+    if (matches->labels.len == 0)
+        return word_at(matches->ids, at);
+    int64_t label;
+    memcpy(&label, matches->labels.data + at * sizeof label, sizeof label);
+    return label;
 }
 
 void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t first_row)
 {
-    static const struct match padding = {.id = -1, .edits = UINT32_MAX};
     const struct output *output = &query->output;
     for (size_t row = 0, from = 0; row < matches->counts.len / sizeof(uint32_t); row++) {
         uint32_t count = word_at(matches->counts, row);
         if (output->counts != NULL)
             output->counts[first_row + row] = count;
-        for (size_t rank = 0; rank < query->k; rank++)
-            store(output, (first_row + row) * query->k + rank,
-                  rank < count ? match_at(matches, from++) : padding);
+        for (size_t rank = 0, to = (first_row + row) * query->k; rank < query->k; rank++, to++) {
+            bool is_found = rank < count;
+            if (output->ids != NULL)
+                output->ids[to] = is_found ? id_at(matches, from) : -1;
+            if (output->scores != NULL)
+                output->scores[to] = is_found ? word_at(matches->scores, from) : 0;
+            if (output->edits != NULL)
+                output->edits[to] = is_found ? word_at(matches->distances, from) : UINT32_MAX;
+            if (output->exact != NULL)
+                output->exact[to] = is_found && matches->exact.data[from] != 0;
+            from += is_found;
+        }
     }
 }

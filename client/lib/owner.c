@@ -212,7 +212,7 @@ knnd_status owner_open(knnd_client *client)
     pthread_once(&once, watch_forks);
 
     /* Only an open connection tells which server the client has now. */
-    knnd_status status = client_reconnect(client);
+    knnd_status status = client_connect(client);
     if (status != KNND_OK || is_kept_alive(client))
         return status;
     close_keep_alive(&client->owner);

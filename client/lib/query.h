@@ -123,7 +123,6 @@ struct resume_point {
 /* Each check returns whether the reply has the arrays that the query asked for, of sizes that
  * agree. The functions that store a reply rely on that. */
 bool piece_check(struct piece *piece, const Knnd__Neighbours *message, const knnd_query *query);
-bool pairs_check(const Knnd__Pairs *pairs, const knnd_query *query);
 bool matches_check(const Knnd__Matches *matches, const knnd_query *query, size_t *rows);
 
 /* Stores a reply in the output's arrays, from `first_row`. */
@@ -135,7 +134,7 @@ void matches_store(const Knnd__Matches *matches, const knnd_query *query, size_t
 bool lists_deliver(knnd_call *call, const struct output *output, const struct piece *piece,
                    struct resume_point *resume);
 
-/* Pair counts are the sum of a search's replies. */
+/* Pair counts are the sum of a search's replies, each of which must have a count for every bin. */
 void pairs_clear(const knnd_query *query);
 void pairs_add(const knnd_query *query, const Knnd__Pairs *pairs);
 

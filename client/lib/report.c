@@ -1,9 +1,13 @@
 /* Reports: the descriptions of indexes and the counters that a call returns. They are copies of the
- * server's messages, and a knnd_index is a Knnd__Index by another name. */
+ * server's messages. */
 #include <stdlib.h>
 
 #include "client/include/knnd.h"
 #include "client/lib/client.h"
+
+struct knnd_index {
+    Knnd__Index message;
+};
 
 struct knnd_report {
     void **indexes;
@@ -93,118 +97,110 @@ const char *knnd_report_counter(const knnd_report *report, size_t nth, uint64_t 
     return report->statistics->counters[nth]->name;
 }
 
-static const Knnd__Index *message_of(const knnd_index *index)
-{
-    return (const void *)index;
-}
-
 const char *knnd_index_name(const knnd_index *index)
 {
-    return message_of(index)->name;
+    return index->message.name;
 }
 
 uint64_t knnd_index_generation(const knnd_index *index)
 {
-    return message_of(index)->generation;
+    return index->message.generation;
 }
 
 knnd_dtype knnd_index_dtype(const knnd_index *index)
 {
-    return (knnd_dtype)message_of(index)->dtype;
+    return (knnd_dtype)index->message.dtype;
 }
 
 knnd_metric knnd_index_metric(const knnd_index *index)
 {
-    return (knnd_metric)message_of(index)->metric;
+    return (knnd_metric)index->message.metric;
 }
 
 const double *knnd_index_box(const knnd_index *index)
 {
-    const Knnd__Index *message = message_of(index);
-    return message->n_box == message->dimensions ? message->box : NULL;
+    return index->message.n_box == index->message.dimensions ? index->message.box : NULL;
 }
 
 bool knnd_index_labelled(const knnd_index *index)
 {
-    return message_of(index)->labelled;
+    return index->message.labelled;
 }
 
 bool knnd_index_temporary(const knnd_index *index)
 {
-    return message_of(index)->temporary;
+    return index->message.temporary;
 }
 
 uint32_t knnd_index_dimensions(const knnd_index *index)
 {
-    return message_of(index)->dimensions;
+    return index->message.dimensions;
 }
 
 uint64_t knnd_index_points(const knnd_index *index)
 {
-    return message_of(index)->points;
+    return index->message.points;
 }
 
 uint64_t knnd_index_rows(const knnd_index *index)
 {
-    return message_of(index)->rows;
+    return index->message.rows;
 }
 
 uint64_t knnd_index_device_bytes(const knnd_index *index)
 {
-    return message_of(index)->device_bytes;
+    return index->message.device_bytes;
 }
 
 knnd_placement knnd_index_placement(const knnd_index *index)
 {
-    return (knnd_placement)message_of(index)->placement;
+    return (knnd_placement)index->message.placement;
 }
 
 uint32_t knnd_index_devices(const knnd_index *index)
 {
-    return message_of(index)->devices;
+    return index->message.devices;
 }
 
 uint32_t knnd_index_chunks(const knnd_index *index)
 {
-    return message_of(index)->chunks;
+    return index->message.chunks;
 }
 
 const char *knnd_index_column(const knnd_index *index, size_t nth)
 {
-    return nth < message_of(index)->n_columns ? message_of(index)->columns[nth] : NULL;
+    return nth < index->message.n_columns ? index->message.columns[nth] : NULL;
 }
 
 uint32_t knnd_index_gram(const knnd_index *index)
 {
-    return message_of(index)->gram;
+    return index->message.gram;
 }
 
 uint64_t knnd_index_keywords(const knnd_index *index)
 {
-    return message_of(index)->keywords;
+    return index->message.keywords;
 }
 
 bool knnd_index_ignores_case(const knnd_index *index)
 {
-    return message_of(index)->ignore_case;
+    return index->message.ignore_case;
 }
 
 const char *knnd_index_coordinate_unit(const knnd_index *index)
 {
-    const char *unit = message_of(index)->coordinate_unit;
+    const char *unit = index->message.coordinate_unit;
     return unit[0] != '\0' ? unit : NULL;
 }
 
 const double *knnd_index_lowest(const knnd_index *index)
 {
-    const Knnd__Index *message = message_of(index);
-    return message->n_lowest == message->dimensions ? message->lowest : NULL;
+    return index->message.n_lowest == index->message.dimensions ? index->message.lowest : NULL;
 }
 
 const double *knnd_index_highest(const knnd_index *index)
 {
-    const Knnd__Index *message = message_of(index);
-    return message->n_highest == message->dimensions ? message->highest : NULL;
+    return index->message.n_highest == index->message.dimensions ? index->message.highest : NULL;
 }
 
 /* ---- The names of an index's properties ---- */

@@ -85,7 +85,8 @@ void retry_refused(struct request *request, const char *message)
 
 void retry_disconnected(knnd_call *call, const struct failure *why)
 {
-    if (!failure_is_transient(why)) {
+    bool is_transient = why->status == KNND_CONNECTION || why->status == KNND_BUSY;
+    if (!is_transient) {
         call_fail(call, why->status, "%s", why->text);
     } else if (call_unconfirmed_change(call) != NULL) {
         /* Not the status of `why`: BUSY would claim that the change was not begun. */

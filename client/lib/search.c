@@ -70,20 +70,6 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
     }
 }
 
-static void put_rows(Knnd__Query *body, const knnd_query *query, size_t first, size_t rows)
-{
-    body->first_row = query_row_number(query, first);
-    if (query->source == SOURCE_OWN_ROWS) {
-        body->source_case = KNND__QUERY__SOURCE_OWN_ROWS;
-        body->own_rows = (uint32_t)rows;
-    } else {
-        body->source_case = KNND__QUERY__SOURCE_COORDINATES;
-        body->coordinates = bytes_of(query->points, query_point_size(query), first, rows);
-        body->dtype = (Knnd__Dtype)query->dtype;
-        body->dimensions = query->dimensions;
-    }
-}
-
 static struct request *request_points(knnd_call *call, const knnd_query *query, size_t first,
                                       size_t rows)
 {
@@ -91,7 +77,16 @@ static struct request *request_points(knnd_call *call, const knnd_query *query, 
     body.name = (char *)query->index;
     body.generation = call->generation;
     put_question(&body, query, first, rows);
-    put_rows(&body, query, first, rows);
+    body.first_row = query_row_number(query, first);
+    if (query->source == SOURCE_OWN_ROWS) {
+        body.source_case = KNND__QUERY__SOURCE_OWN_ROWS;
+        body.own_rows = (uint32_t)rows;
+    } else {
+        body.source_case = KNND__QUERY__SOURCE_COORDINATES;
+        body.coordinates = bytes_of(query->points, query_point_size(query), first, rows);
+        body.dtype = (Knnd__Dtype)query->dtype;
+        body.dimensions = query->dimensions;
+    }
     return call_request(call, KNND__REQUEST__BODY_QUERY, &body);
 }
 
@@ -159,22 +154,19 @@ static bool request_rows(struct search *search, size_t *next, size_t end)
     return true;
 }
 
-/* Resends the rows that are still unanswered. A new server may need them in smaller requests. */
-static void resend(struct search *search, struct request *old)
-{
-    if (request_rows(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
-        list_remove(&old->in_call);
-        free(old);
-    }
-}
-
 static void produce(knnd_call *call)
 {
     struct search *search = search_of(call);
-    if (list_empty(&call->to_resend))
+    if (list_empty(&call->to_resend)) {
         request_rows(search, &search->sent, search->query.rows);
-    else
-        resend(search, CONTAINER_OF(call->to_resend.next, struct request, in_call));
+    } else {
+        /* A new server may need the unanswered rows in smaller requests. */
+        struct request *old = CONTAINER_OF(call->to_resend.next, struct request, in_call);
+        if (request_rows(search, &old->next_row, old->end_row) && old->next_row == old->end_row) {
+            list_remove(&old->in_call);
+            free(old);
+        }
+    }
     if (search->sent == search->query.rows && list_empty(&call->to_resend))
         call_sent_all(call);
 }
@@ -267,7 +259,7 @@ static bool consume_pairs(knnd_call *call, const Knnd__Reply *reply)
 {
     const knnd_query *query = query_of(call);
     if (reply->body_case != KNND__REPLY__BODY_PAIRS || reply->more ||
-        !pairs_check(reply->pairs, query))
+        reply->pairs->counts.len != (query->edge_count - 1) * sizeof(uint64_t))
         return false;
     if (pin_generation(call, reply->pairs->generation, reply->pairs->streamed))
         pairs_add(query, reply->pairs);

@@ -210,7 +210,7 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
 /* ---- Appends and the commit ---- */
 
 /* Large enough to amortise a request, and small enough that several overlap. */
-#define BYTES_PER_PIECE ((size_t)2 << 20)
+#define PIECE_BYTES ((size_t)2 << 20)
 #define ADVICE_TO_RELOAD "; that ends the upload, so load the index again"
 
 struct upload_call {
@@ -241,36 +241,26 @@ static bool is_ready(const knnd_call *call)
     return upload->calls.next == &self->in_upload && call->request_count == 0;
 }
 
-/* The put_ functions put as many of the next rows as fit into the piece, and return how many. */
-
-static size_t put_table(const struct upload_call *self, Knnd__UploadPiece *piece, size_t label_size)
-{
-    const Knnd__UploadBegin *begin = &self->upload->begin;
-    size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
-    size_t fitting = array_rows_per_request(&self->call, row_size + label_size, BYTES_PER_PIECE, 0);
-    size_t rows = MIN(self->rows - self->sent, fitting);
-    piece->coordinates = bytes_of(self->points, row_size, self->sent, rows);
-    return rows;
-}
-
-static size_t put_ragged(const struct upload_call *self, Knnd__UploadPiece *piece,
-                         size_t label_size)
-{
-    const struct ragged_budget budget = {BYTES_PER_PIECE, label_size, self->columns.element_size};
-    size_t rows = ragged_rows_per_request(&self->call, &self->values, self->sent,
-                                          self->rows - self->sent, budget);
-    piece->coordinates = ragged_bytes(&self->values, self->sent, rows);
-    if (self->columns.offsets != NULL)
-        piece->columns = ragged_bytes(&self->columns, self->sent, rows);
-    return rows;
-}
-
+/* Sends as many of the next rows as fit in a request. */
 static void send_piece(struct upload_call *self)
 {
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
+    const Knnd__UploadBegin *begin = &self->upload->begin;
     bool is_table = self->values.offsets == NULL;
     size_t label_size = self->labels != NULL ? sizeof *self->labels : 0;
-    size_t rows = (is_table ? put_table : put_ragged)(self, &piece, label_size);
+    size_t rows = self->rows - self->sent;
+    if (is_table) {
+        size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
+        size_t most = array_rows_per_request(&self->call, row_size + label_size, PIECE_BYTES, 0);
+        rows = MIN(rows, most);
+        piece.coordinates = bytes_of(self->points, row_size, self->sent, rows);
+    } else {
+        const struct ragged_budget budget = {PIECE_BYTES, label_size, self->columns.element_size};
+        rows = ragged_rows_per_request(&self->call, &self->values, self->sent, rows, budget);
+        piece.coordinates = ragged_bytes(&self->values, self->sent, rows);
+        if (self->columns.offsets != NULL)
+            piece.columns = ragged_bytes(&self->columns, self->sent, rows);
+    }
     piece.upload = self->upload->id;
     piece.labels = bytes_of(self->labels, label_size, self->sent, rows);
     if (is_table || ragged_lengths(&self->call, &self->values, self->sent, rows, &piece.lengths))

@@ -14,6 +14,7 @@
 
 struct column_histogram {
     struct edges edges;
+    bool owns_edges;
     uint64_t *tallies; /* as histogram.h defines them */
 };
 
@@ -131,9 +132,9 @@ static bool add_histogram(struct histogram_job *job, uint32_t nth)
     uint32_t column = job->chosen.columns[nth];
     struct column_histogram *histogram = &job->histograms[nth];
     struct edges *edges = &histogram->edges;
-    if (!binning->follows_data)
-        *edges = edges_copy(&binning->edges);
-    else if (!follow_data(job, column, binning->range.bins, edges))
+    *edges = binning->edges;
+    histogram->owns_edges = binning->follows_data;
+    if (binning->follows_data && !follow_data(job, column, binning->range.bins, edges))
         return false;
     job->bins += edges->count - 1;
     if (job->bins > MAX_BINS)
@@ -172,16 +173,15 @@ static void write_histograms(const struct histogram_job *job, FILE *file)
 {
     progress_clear();
     fputs("column,low,high,count\n", file);
-    struct passthrough cell = {0};
     for (uint32_t i = 0; i < job->chosen.count; i++) {
-        passthrough_clear(&cell);
-        passthrough_add_text(&cell, name_of(job, job->chosen.columns[i]));
-        buffer_add(&cell.text, ",", 1);
-        /* A passthrough cell starts with its comma. */
-        histogram_write(file, cell.text.bytes + 1, &job->histograms[i].edges,
+        struct buffer prefix = {0};
+        cell_write_text(&prefix, name_of(job, job->chosen.columns[i]));
+        buffer_add(&prefix, ",", 1);
+        /* The first cell of a line has no comma before it. */
+        histogram_write(file, prefix.bytes + 1, &job->histograms[i].edges,
                         job->histograms[i].tallies);
+        free(prefix.bytes);
     }
-    passthrough_free(&cell);
 }
 
 static void draw_histograms(const struct histogram_job *job)
@@ -200,7 +200,8 @@ static void draw_histograms(const struct histogram_job *job)
 static void clear(struct histogram_job *job)
 {
     for (uint32_t i = 0; job->histograms != NULL && i < job->chosen.count; i++) {
-        free(job->histograms[i].edges.values);
+        if (job->histograms[i].owns_edges)
+            free(job->histograms[i].edges.values);
         free(job->histograms[i].tallies);
     }
     for (uint32_t column = 0; column < job->names.width; column++)

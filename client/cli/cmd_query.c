@@ -1,97 +1,23 @@
 /* knn query, radius, pairs and match: streams the queries through a ring of batches, so that
  * reading, searching and writing overlap, and a file of any size takes the same memory. */
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/pool.h"
 #include "base/resources.h"
 #include "client/cli/commands.h"
 #include "client/cli/results.h"
 #include "client/cli/search.h"
 #include "client/formats/console.h"
 
-/* ---- The writer ---- */
-
+/* Batches answered and not yet written. */
 #define WRITER_BACKLOG 4
-
-/* A thread that writes results, because writing them takes as long as receiving them. */
-struct async_writer {
-    struct results *results;
-    pthread_t thread;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    const struct answers *backlog[WRITER_BACKLOG];
-    size_t submitted, written;
-    bool closed, failed;
-};
-
-static void *writer_main(void *context)
-{
-    struct async_writer *writer = context;
-    pthread_mutex_lock(&writer->lock);
-    while (!writer->failed) {
-        while (writer->written == writer->submitted && !writer->closed)
-            pthread_cond_wait(&writer->changed, &writer->lock);
-        if (writer->written == writer->submitted)
-            break;
-        const struct answers *answers = writer->backlog[writer->written % WRITER_BACKLOG];
-
-        pthread_mutex_unlock(&writer->lock);
-        bool ok = results_write(writer->results, answers);
-        pthread_mutex_lock(&writer->lock);
-
-        writer->failed = !ok;
-        writer->written++;
-        pthread_cond_signal(&writer->changed);
-    }
-    pthread_mutex_unlock(&writer->lock);
-    return NULL;
-}
-
-/* On success, only the writer may use the results until it is closed. */
-static bool async_writer_open(struct async_writer *writer, struct results *results)
-{
-    *writer = (struct async_writer){
-        .results = results,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
-    };
-    int failure = pthread_create(&writer->thread, NULL, writer_main, writer);
-    return failure == 0 || COMPLAIN("cannot start a thread: %s", strerror(failure));
-}
-
-/* Waits for room. The answers are borrowed until WRITER_BACKLOG more are submitted. Returns false
- * once a write has failed. */
-static bool async_writer_submit(struct async_writer *writer, const struct answers *answers)
-{
-    pthread_mutex_lock(&writer->lock);
-    while (writer->submitted - writer->written == WRITER_BACKLOG && !writer->failed)
-        pthread_cond_wait(&writer->changed, &writer->lock);
-    writer->backlog[writer->submitted++ % WRITER_BACKLOG] = answers;
-    bool ok = !writer->failed;
-    pthread_mutex_unlock(&writer->lock);
-    pthread_cond_signal(&writer->changed);
-    return ok;
-}
-
-/* Waits for the backlog, and returns whether everything was written. */
-static bool async_writer_close(struct async_writer *writer)
-{
-    pthread_mutex_lock(&writer->lock);
-    writer->closed = true;
-    pthread_mutex_unlock(&writer->lock);
-    pthread_cond_signal(&writer->changed);
-    pthread_join(writer->thread, NULL);
-    return !writer->failed;
-}
-
-/* ---- The pipeline ---- */
-
 /* Batches sent and not yet answered. A streamed index takes about as long over many as over one. */
 #define MAX_IN_FLIGHT 20
 #define MAX_IN_FLIGHT_STREAMED 256
@@ -108,10 +34,11 @@ static const struct {
 };
 
 struct batch {
+    struct pipeline *pipeline;
+    struct job write;
     struct table_rows queries;
-    struct passthrough kept;
-    struct text_rows texts;
-    struct items items;
+    struct text_rows kept, texts;
+    struct buffer items;
     struct answers answers;
     knnd_call *call;
 };
@@ -122,13 +49,13 @@ struct pipeline {
     uint64_t deadline;
     struct search *search;
     struct results *results;
-    struct async_writer writer;
+    sem_t backlog_room;
     struct batch ring[RING];
     size_t max_in_flight;                 /* batches */
     size_t capacity;                      /* of a batch, in rows */
     uint64_t asked, answered, incomplete; /* rows; incomplete ones lack a coordinate */
     bool ended;
-    bool unwritable; /* a write has failed, and been reported */
+    atomic_bool unwritable; /* a write has failed, and been reported */
 };
 
 static void show_progress(const struct pipeline *pipeline)
@@ -235,27 +162,44 @@ static bool collect(struct pipeline *pipeline, struct batch *batch)
     return true;
 }
 
-static bool deliver(struct pipeline *pipeline, struct batch *batch)
+static void write_batch(struct job *job)
+{
+    struct batch *batch = CONTAINER_OF(job, struct batch, write);
+    struct pipeline *pipeline = batch->pipeline;
+    if (!pipeline->unwritable)
+        pipeline->unwritable = !results_write(pipeline->results, &batch->answers);
+    sem_post(&pipeline->backlog_room);
+}
+
+static bool deliver(struct pipeline *pipeline, struct batch *batch, struct pool *writer)
 {
     if (!collect(pipeline, batch))
         return false;
     pipeline->answered += batch->answers.rows;
-    return async_writer_submit(&pipeline->writer, &batch->answers);
+    TEMP_FAILURE_RETRY(sem_wait(&pipeline->backlog_room));
+    batch->pipeline = pipeline;
+    batch->write.run = write_batch;
+    pool_submit(writer, &batch->write);
+    return !pipeline->unwritable;
 }
 
+/* A second thread writes the results, because that takes as long as receiving them. */
 static bool run_batches(struct pipeline *pipeline)
 {
-    if (!async_writer_open(&pipeline->writer, pipeline->results))
-        return false;
+    struct pool *writer = pool_create(1);
+    if (writer == NULL)
+        return COMPLAIN("cannot start a thread: %s", strerror(EAGAIN));
+    sem_init(&pipeline->backlog_room, false, WRITER_BACKLOG);
     bool ok = true;
     size_t used = pipeline->max_in_flight + WRITER_BACKLOG;
     for (size_t asked = 0, delivered = 0; ok && (!pipeline->ended || delivered < asked);) {
         if (!pipeline->ended && asked - delivered < pipeline->max_in_flight)
             ok = submit(pipeline, &pipeline->ring[asked++ % used]);
         else
-            ok = deliver(pipeline, &pipeline->ring[delivered++ % used]);
+            ok = deliver(pipeline, &pipeline->ring[delivered++ % used], writer);
     }
-    return async_writer_close(&pipeline->writer) && ok;
+    pool_finish(writer);
+    return ok && !pipeline->unwritable;
 }
 
 static bool on_lists(const knnd_lists *lists, void *context)
@@ -363,9 +307,9 @@ static bool answer_all(const struct server *server, struct search *search, struc
         say_skipped(&pipeline);
     for (size_t i = 0; i < RING; i++) {
         knnd_call_free(pipeline.ring[i].call);
-        passthrough_free(&pipeline.ring[i].kept);
+        text_rows_free(&pipeline.ring[i].kept);
         text_rows_free(&pipeline.ring[i].texts);
-        items_free(&pipeline.ring[i].items);
+        free(pipeline.ring[i].items.bytes);
     }
     free(block);
     return ok;

@@ -77,13 +77,6 @@ struct edges edges_across(knnd_dtype type, double low, double high, bool holds_h
     return edges;
 }
 
-struct edges edges_copy(const struct edges *edges)
-{
-    double *values = allocate(edges->count, sizeof *values);
-    return (struct edges){edges->count,
-                          memcpy(values, edges->values, edges->count * sizeof *values)};
-}
-
 #define DEFAULT_COLUMNS 80
 #define NARROWEST_BARS 10
 #define DEFAULT_DIGITS 6

@@ -23,8 +23,6 @@ const char *bin_range_divide(const struct bin_range *range, bool logarithmic, st
 struct edges edges_across(knnd_dtype type, double low, double high, bool holds_high, uint32_t bins,
                           bool logarithmic);
 
-struct edges edges_copy(const struct edges *edges);
-
 /* Writes a line of low,high,count for each bin, each after the prefix. */
 void histogram_write(FILE *file, const char *prefix, const struct edges *edges,
                      const uint64_t *tallies);

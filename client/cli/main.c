@@ -43,7 +43,7 @@ int main(int argc, char **argv)
             fputs("Try knn --help.\n", stderr);
         else
             fprintf(stderr, "Try knn %s --help.\n", knn_program.commands[options.command].name);
-        options_free(&options);
+        bins_free(&options.bins);
         return EXIT_USAGE;
     }
 
@@ -55,7 +55,7 @@ int main(int argc, char **argv)
     else
         ok = run(&options);
 
-    options_free(&options);
+    bins_free(&options.bins);
     progress_clear();
     if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
         ok = COMPLAIN("standard output: %s", strerror(errno));

@@ -149,15 +149,27 @@ static bool take_operands(struct options *options, const struct command_line *li
     return true;
 }
 
+/* Gives each --points-NAME that is unset the value of --NAME. */
+static void share_all_hints(struct options *options)
+{
+    static const char unset[sizeof(struct hints)];
+    for (const struct option_spec *row = knn_program.options; !option_ends_table(row); row++) {
+        size_t at = row->offset - offsetof(struct options, points_hints);
+        char *field = (char *)options + row->offset;
+        if (at < sizeof(struct hints) && memcmp(field, unset, row->size) == 0)
+            memcpy(field, (const char *)&options->hints + at, row->size);
+    }
+}
+
 /* A hint for one file could be wrong for another, so two different files share only --columns. */
 static void resolve_hints(struct options *options)
 {
     const char *points = options->verify != NULL ? options->verify : options->points;
     if (options->command == LOAD || options->command == HISTOGRAM || options->self ||
         same_file(points, options->file))
-        hints_inherit(&options->points_hints, &options->hints);
-    else
-        hints_inherit(&options->points_hints, &(struct hints){.columns = options->hints.columns});
+        share_all_hints(options);
+    else if (options->points_hints.columns == NULL)
+        options->points_hints.columns = options->hints.columns;
 }
 
 /* The match command, or a dtype that is only for matching, implies --metric match. */
@@ -340,23 +352,14 @@ static bool check_array_name(const char *option, const char *path)
                     option, path, format, option);
 }
 
-static bool check_servers(const struct options *options)
-{
-    return options->servers.count <= 1 || (FOR(options->command) & REPLICA_COMMANDS) ||
-           COMPLAIN("only load, info and drop take more than one --server; to ask replicas, give "
-                    "the address of their proxy");
-}
-
-static bool check_access(const struct access *access)
-{
-    return !access->no_tls || !access_asks_for_tls(access) ||
-           COMPLAIN("--no-tls does not go with the other options for TLS");
-}
-
 static bool check_values(const struct options *options)
 {
-    return check_servers(options) && check_access(&options->access) && check_metric(options) &&
-           check_comments(&options->hints, "--") &&
+    if (options->servers.count > 1 && !(FOR(options->command) & REPLICA_COMMANDS))
+        return COMPLAIN("only load, info and drop take more than one --server; to ask replicas, "
+                        "give the address of their proxy");
+    if (options->access.no_tls && access_asks_for_tls(&options->access))
+        return COMPLAIN("--no-tls does not go with the other options for TLS");
+    return check_metric(options) && check_comments(&options->hints, "--") &&
            check_comments(&options->points_hints, "--points-") &&
            (!options->self || check_self_join(options)) && check_inputs(options) &&
            check_outputs(options) && check_csv_name(options) &&
@@ -388,9 +391,4 @@ bool options_parse(struct options *options, int argc, char **argv)
     resolve_hints(options);
     resolve_question(options);
     return check_values(options);
-}
-
-void options_free(struct options *options)
-{
-    bins_free(&options->bins);
 }

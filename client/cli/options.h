@@ -96,9 +96,8 @@ struct options {
 
 extern const struct program knn_program;
 
-/* The options borrow argv, and must be freed even on failure, which is reported. */
+/* The options borrow argv. Free their bins even on failure, which is reported. */
 bool options_parse(struct options *options, int argc, char **argv);
-void options_free(struct options *options);
 
 /* Prints the help of one command, or for NO_COMMAND that of all. */
 void options_print_help(enum command command);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "client/formats/console.h"
+#include "client/formats/table.h"
 
 /* ---- Temporary files ---- */
 
@@ -54,15 +53,7 @@ void temporary_register(const char *path)
     assert(count < MAX_TEMPORARIES);
     if (count == 0)
         install_cleanup();
-    paths[count++] = path;
-}
-
-void temporary_unregister(const char *path)
-{
-    for (int i = 0; i < count; i++) {
-        if (paths[i] == path)
-            paths[i] = NULL;
-    }
+    paths[count++] = must(strdup(path));
 }
 
 static bool failed(const struct output *output)
@@ -180,17 +171,12 @@ static const struct {
     {GZIP, "gzip", OUTPUT_CSV},
 };
 
-static bool is_named(const char *path, const char *pattern)
-{
-    return fnmatch(pattern, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
-}
-
 const char *output_conflicting_format(const char *path, enum output_type type)
 {
     if (path == NULL || is_stream(path))
         return NULL;
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
-        if (is_named(path, formats[i].pattern))
+        if (name_matches(path, formats[i].pattern))
             return formats[i].type != type ? formats[i].name : NULL;
     }
     return NULL;
@@ -230,7 +216,7 @@ static int close_filtered(void *cookie)
 
 static FILE *open_as_named(int fd, const char *name)
 {
-    bool has_tabs = is_named(name, TSV), is_gzip = is_named(name, GZIP);
+    bool has_tabs = name_matches(name, TSV), is_gzip = name_matches(name, GZIP);
     if (!has_tabs && !is_gzip)
         return must(fdopen(fd, "w"));
     struct csv_filter *filter = allocate(1, sizeof *filter);
@@ -255,14 +241,11 @@ static bool open_temporary(struct output *output)
     output->path = resolve(output->name);
     if (output->path == NULL || (access(output->path, W_OK) != 0 && errno != ENOENT))
         return failed(output);
-    char *temporary = must(sibling_path(output->path, ".knn-XXXXXX"));
-    int fd = mkostemp(temporary, O_CLOEXEC);
-    if (fd < 0) {
-        failed(output);
-        free(temporary);
-        return false;
-    }
-    temporary_register(output->temporary = temporary);
+    output->temporary = must(sibling_path(output->path, ".knn-XXXXXX"));
+    int fd = mkostemp(output->temporary, O_CLOEXEC);
+    if (fd < 0)
+        return failed(output);
+    temporary_register(output->temporary);
     fchmod(fd, mode_for(output->path));
     output->file = open_as_named(fd, output->name);
     return true;
@@ -287,13 +270,6 @@ bool output_flush(struct output *output)
            failed(output);
 }
 
-static void forget_temporary(struct output *output)
-{
-    temporary_unregister(output->temporary);
-    free(output->temporary);
-    output->temporary = NULL;
-}
-
 bool output_finish(struct output *output)
 {
     if (!output_flush(output))
@@ -307,21 +283,14 @@ bool output_finish(struct output *output)
 
 bool output_publish(struct output *output)
 {
-    if (output->temporary == NULL)
-        return true;
-    if (rename(output->temporary, output->path) != 0)
-        return failed(output);
-    forget_temporary(output);
-    return true;
+    return output->temporary == NULL || rename(output->temporary, output->path) == 0 ||
+           failed(output);
 }
 
 void output_close(struct output *output)
 {
     if (output->file != NULL && output->file != stdout)
         fclose(output->file);
-    if (output->temporary != NULL) {
-        unlink(output->temporary);
-        forget_temporary(output);
-    }
+    free(output->temporary);
     free(output->path);
 }

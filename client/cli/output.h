@@ -37,7 +37,7 @@ bool output_finish(struct output *output);
 /* Gives a finished file its name. */
 bool output_publish(struct output *output);
 
-/* Closes the file, and removes it unless it was published. */
+/* A file that was not published is removed when the program ends. */
 void output_close(struct output *output);
 
 /* The path may be NULL. */
@@ -50,9 +50,8 @@ bool is_stream(const char *path);
 /* Whether two paths, which may be NULL and need not exist, name one regular file. */
 bool same_file(const char *first, const char *second);
 
-/* Registers a file or an empty folder for removal when the program ends, even by a signal. The path
- * is borrowed until it is unregistered. The last one registered is removed first. */
+/* Registers a file or an empty folder for removal when the program ends, even by a signal. The last
+ * one registered is removed first. */
 void temporary_register(const char *path);
-void temporary_unregister(const char *path);
 
 #endif

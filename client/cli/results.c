@@ -46,7 +46,6 @@ static bool is_result_column(const char *name, enum question_kind kind)
 static void add_kept_names(struct buffer *header, const struct table *table,
                            enum question_kind kind)
 {
-    struct passthrough names = {0};
     for (uint32_t i = 0; i < table->kept.count; i++) {
         uint32_t column = table->kept.columns[i];
         const char *name = table->columns[column].name;
@@ -57,26 +56,15 @@ static void add_kept_names(struct buffer *header, const struct table *table,
             snprintf(made, sizeof made, "query_%s", name);
         else
             *made = '\0';
-        passthrough_add_text(&names, *made != '\0' ? made : name);
+        cell_write_text(header, *made != '\0' ? made : name);
     }
-    buffer_add(header, names.text.bytes, names.text.size);
-    passthrough_free(&names);
 }
 
-static void csv_writer_open(struct csv_writer *csv, FILE *file, const struct search *search)
+/* Write errors are left for ferror(). */
+static void flush(struct results *results)
 {
-    *csv = (struct csv_writer){.file = file, .question = search->question, .type = search->type};
-    const char *header = header_of(search->question, search->type);
-    buffer_add(&csv->text, header, strlen(header));
-    if (search->table != NULL && search->table->kept.count > 0)
-        add_kept_names(&csv->text, search->table, search->question->kind);
-    buffer_add(&csv->text, "\n", 1);
-}
-
-static void flush(struct csv_writer *csv)
-{
-    fwrite(csv->text.bytes, 1, csv->text.size, csv->file);
-    csv->text.size = 0;
+    fwrite(results->csv.bytes, 1, results->csv.size, results->outputs[RESULT_CSV].file);
+    results->csv.size = 0;
 }
 
 /* What the lines of one query start and end with. */
@@ -87,31 +75,35 @@ struct line_affixes {
     size_t kept_size;
 };
 
-static struct line_affixes affixes_of(uint64_t query, const struct passthrough *kept,
-                                      uint64_t first_row)
+/* `kept` is NULL, or has the rows of the batch that is being written. */
+static struct line_affixes affixes_of(const struct results *results, uint64_t query,
+                                      const struct text_rows *kept)
 {
     struct line_affixes affixes = {.kept = ""};
     affixes.query_size = (size_t)(decimal_unsigned(affixes.query, query) - affixes.query);
-    if (kept != NULL)
-        affixes.kept = passthrough_row(kept, query - first_row, &affixes.kept_size);
+    if (kept != NULL) {
+        const uint64_t *starts = text_rows_starts(kept) + (query - results->rows);
+        affixes.kept = kept->text.bytes + starts[0];
+        affixes.kept_size = starts[1] - starts[0];
+    }
     return affixes;
 }
 
-static char *start_line(struct csv_writer *csv, const struct line_affixes *affixes)
+static char *start_line(struct results *results, const struct line_affixes *affixes)
 {
-    char *line = buffer_reserve(&csv->text, LINE_SIZE + affixes->kept_size);
+    char *line = buffer_reserve(&results->csv, LINE_SIZE + affixes->kept_size);
     memcpy(line, affixes->query, sizeof affixes->query); /* a fixed size is quicker */
     return line + affixes->query_size;
 }
 
-static void end_line(struct csv_writer *csv, const struct line_affixes *affixes, char *end)
+static void end_line(struct results *results, const struct line_affixes *affixes, char *end)
 {
     if (affixes->kept_size > 0)
         end = mempcpy(end, affixes->kept, affixes->kept_size);
     *end++ = '\n';
-    csv->text.size = (size_t)(end - csv->text.bytes);
-    if (csv->text.size >= FLUSH_SIZE)
-        flush(csv);
+    results->csv.size = (size_t)(end - results->csv.bytes);
+    if (results->csv.size >= FLUSH_SIZE)
+        flush(results);
 }
 
 static char *comma(char *end)
@@ -120,71 +112,70 @@ static char *comma(char *end)
     return end + 1;
 }
 
-static char *add_distance(const struct csv_writer *csv, char *end, const void *distances, size_t at)
+static char *add_distance(const struct results *results, char *end, const void *distances,
+                          size_t at)
 {
-    return decimal_real(comma(end), csv->type, real_get(csv->type, distances, at));
+    return decimal_real(comma(end), results->type, real_get(results->type, distances, at));
 }
 
 /* Each row's neighbours start `stride` after the last's; or with 0, where those end. */
-static void add_neighbours(struct csv_writer *csv, const knnd_lists *lists, size_t stride,
-                           const struct passthrough *kept, uint64_t first_row)
+static void add_neighbours(struct results *results, const knnd_lists *lists, size_t stride,
+                           const struct text_rows *kept)
 {
     for (size_t row = 0, start = 0; row < lists->rows; row++) {
-        const struct line_affixes affixes = affixes_of(lists->first_row + row, kept, first_row);
-        for (size_t at = start; at < start + lists->counts[row]; at++, csv->rank++) {
-            char *end = decimal_unsigned(comma(start_line(csv, &affixes)), csv->rank);
+        const struct line_affixes affixes = affixes_of(results, lists->first_row + row, kept);
+        for (size_t at = start; at < start + lists->counts[row]; at++, results->rank++) {
+            char *end = decimal_unsigned(comma(start_line(results, &affixes)), results->rank);
             end = decimal_signed(comma(end), lists->ids[at]);
             if (lists->distances != NULL)
-                end = add_distance(csv, end, lists->distances, at);
-            end_line(csv, &affixes, end);
+                end = add_distance(results, end, lists->distances, at);
+            end_line(results, &affixes, end);
         }
         start += stride > 0 ? stride : lists->counts[row];
         if (!lists->continued || row + 1 < lists->rows)
-            csv->rank = 0;
+            results->rank = 0;
     }
 }
 
-static void add_matches(struct csv_writer *csv, const struct answers *answers, uint64_t first_row)
+static void add_matches(struct results *results, const struct answers *answers)
 {
     for (size_t row = 0; row < answers->rows; row++) {
-        const struct line_affixes affixes = affixes_of(first_row + row, answers->kept, first_row);
-        for (size_t rank = 0, at = row * csv->question->k; rank < answers->counts[row];
+        const struct line_affixes affixes = affixes_of(results, results->rows + row, answers->kept);
+        for (size_t rank = 0, at = row * results->question->k; rank < answers->counts[row];
              rank++, at++) {
-            char *end = decimal_unsigned(comma(start_line(csv, &affixes)), rank);
+            char *end = decimal_unsigned(comma(start_line(results, &affixes)), rank);
             end = decimal_signed(comma(end), answers->ids[at]);
             end = decimal_unsigned(comma(end), answers->scores[at]);
             if (answers->edits != NULL) {
                 end = decimal_unsigned(comma(end), answers->edits[at]);
                 end = decimal_unsigned(comma(end), answers->exact[at]);
             }
-            end_line(csv, &affixes, end);
+            end_line(results, &affixes, end);
         }
     }
 }
 
-/* Writes the answers to the queries from `first_row` on. Pair counts get only their header. */
-static void csv_writer_write(struct csv_writer *csv, const struct answers *answers,
-                             uint64_t first_row)
+static void write_csv(struct results *results, const struct answers *answers)
 {
-    enum question_kind kind = csv->question->kind;
+    enum question_kind kind = results->question->kind;
     if (kind == MATCHES)
-        add_matches(csv, answers, first_row);
+        add_matches(results, answers);
     if (kind == NEAREST) {
-        const knnd_lists lists = {.first_row = first_row,
+        const knnd_lists lists = {.first_row = results->rows,
                                   .rows = answers->rows,
                                   .counts = answers->counts,
                                   .ids = answers->ids,
                                   .distances = answers->distances};
-        add_neighbours(csv, &lists, csv->question->k, answers->kept, first_row);
+        add_neighbours(results, &lists, results->question->k, answers->kept);
     }
     for (size_t row = 0; (kind == COUNTS || kind == KTH) && row < answers->rows; row++) {
-        const struct line_affixes affixes = affixes_of(first_row + row, answers->kept, first_row);
-        char *end = start_line(csv, &affixes);
+        const struct line_affixes affixes = affixes_of(results, results->rows + row, answers->kept);
+        char *end = start_line(results, &affixes);
         end = kind == COUNTS ? decimal_unsigned(comma(end), answers->counts[row])
-                             : add_distance(csv, end, answers->distances, row);
-        end_line(csv, &affixes, end);
+                             : add_distance(results, end, answers->distances, row);
+        end_line(results, &affixes, end);
     }
-    flush(csv);
+    flush(results);
 }
 
 /* ---- Opening ---- */
@@ -213,7 +204,11 @@ bool results_expect(struct results *results, const struct search *search)
 {
     results->type = search->type;
     results->expected_rows = search->self ? knnd_index_rows(search->index) : search->table->rows;
-    csv_writer_open(&results->csv, results->outputs[RESULT_CSV].file, search);
+    const char *header = header_of(search->question, search->type);
+    buffer_add(&results->csv, header, strlen(header));
+    if (search->table != NULL)
+        add_kept_names(&results->csv, search->table, search->question->kind);
+    buffer_add(&results->csv, "\n", 1);
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
         const struct output *output = &results->outputs[array];
         if (results->expected_rows == UNKNOWN && output->file != NULL && output->temporary == NULL)
@@ -281,7 +276,7 @@ bool results_write(struct results *results, const struct answers *answers)
 
     size_t count = answers->rows * (question->kind == KTH ? 1 : question->k);
     if (resume_csv(results))
-        csv_writer_write(&results->csv, answers, results->rows);
+        write_csv(results, answers);
     write_array(results, RESULT_IDS, answers->ids, count * sizeof *answers->ids);
     write_array(results, RESULT_DISTANCES, answers->distances, count * real_size(results->type));
     results->rows += answers->rows;
@@ -290,11 +285,11 @@ bool results_write(struct results *results, const struct answers *answers)
 }
 
 bool results_write_lists(struct results *results, const knnd_lists *lists,
-                         const struct passthrough *kept)
+                         const struct text_rows *kept)
 {
     if (resume_csv(results)) {
-        add_neighbours(&results->csv, lists, 0, kept, results->rows);
-        flush(&results->csv);
+        add_neighbours(results, lists, 0, kept);
+        flush(results);
     }
     return flush_all(results);
 }
@@ -316,8 +311,8 @@ bool results_publish(struct results *results)
 {
     const struct question *question = results->question;
     if (question->kind == PAIRS && resume_csv(results)) {
-        csv_writer_write(&results->csv, &(struct answers){0}, 0);
-        histogram_write(results->csv.file, "", &question->edges, results->tallies);
+        flush(results);
+        histogram_write(results->outputs[RESULT_CSV].file, "", &question->edges, results->tallies);
     }
     bool ok = correct_headers(results);
     for (size_t i = 0; ok && i < RESULTS; i++)
@@ -336,6 +331,6 @@ void results_close(struct results *results)
 {
     for (size_t i = 0; i < RESULTS; i++)
         output_close(&results->outputs[i]);
-    free(results->csv.text.bytes);
+    free(results->csv.bytes);
     free(results->tallies);
 }

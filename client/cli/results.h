@@ -7,15 +7,6 @@
 #include "client/cli/output.h"
 #include "client/cli/search.h"
 
-/* Formats answers as lines of CSV. Write errors are left for ferror(). */
-struct csv_writer {
-    FILE *file;
-    const struct question *question;
-    knnd_dtype type;
-    struct buffer text; /* not yet written. It starts with the header */
-    uint64_t rank;      /* the next, in a list that continues in the next piece */
-};
-
 enum result {
     RESULT_CSV,
     RESULT_IDS,
@@ -25,8 +16,9 @@ enum result {
 
 struct results {
     struct output outputs[RESULTS];
-    struct csv_writer csv;
-    bool on_terminal; /* the CSV goes to a terminal */
+    struct buffer csv; /* not yet written. It starts with the header */
+    uint64_t rank;     /* the next, in a list that continues in the next piece */
+    bool on_terminal;  /* the CSV goes to a terminal */
     const struct question *question;
     knnd_dtype type;
     uint64_t expected_rows; /* or UNKNOWN */
@@ -47,7 +39,7 @@ bool results_write(struct results *results, const struct answers *answers);
 /* Writes a piece of a batch's lists. The batch still goes to results_write() after its last piece.
  */
 bool results_write_lists(struct results *results, const knnd_lists *lists,
-                         const struct passthrough *kept);
+                         const struct text_rows *kept);
 
 bool results_publish(struct results *results);
 void results_close(struct results *results);

@@ -116,22 +116,17 @@ static knnd_item item_around(const struct question *question, uint32_t column, i
     return item;
 }
 
-void items_attach(struct items *items, const struct question *question, const int64_t *values,
+void items_attach(struct buffer *items, const struct question *question, const int64_t *values,
                   size_t rows, uint32_t columns, knnd_query *query)
 {
-    knnd_item *each = (void *)buffer_reserve(&items->items, rows * columns * sizeof *each);
-    uint64_t *starts = (void *)buffer_reserve(&items->starts, (rows + 1) * sizeof *starts);
+    size_t size = rows * columns * sizeof(knnd_item) + (rows + 1) * sizeof(uint64_t);
+    knnd_item *each = (void *)buffer_reserve(items, size);
+    uint64_t *starts = (void *)(each + rows * columns);
     for (size_t at = 0; at < rows * columns; at++)
         each[at] = item_around(question, (uint32_t)(at % columns), values[at]);
     for (size_t row = 0; row <= rows; row++)
         starts[row] = row * columns;
     knnd_query_set_items(query, each, starts, rows);
-}
-
-void items_free(struct items *items)
-{
-    free(items->items.bytes);
-    free(items->starts.bytes);
 }
 
 /* ---- Opening ---- */

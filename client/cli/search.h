@@ -4,7 +4,6 @@
 #define CLIENT_CLI_SEARCH_H
 
 #include "client/cli/server.h"
-#include "client/formats/passthrough.h"
 
 /* Makes a query of this generation of the index, complete but for its points and its output. */
 knnd_query *question_query(const struct question *question, const knnd_index *index);
@@ -29,7 +28,7 @@ struct answers {
     uint32_t *counts;
     uint32_t *scores, *edits;
     bool *exact;
-    struct passthrough *kept; /* columns of the queries, or NULL */
+    struct text_rows *kept; /* columns of the queries, or NULL */
 };
 
 /* The size of the answers' arrays, for an index of that type: a multiple of 8 bytes. */
@@ -43,16 +42,9 @@ size_t answers_place(struct answers *answers, const struct question *question, k
 void answers_attach(const struct answers *answers, const struct question *question, knnd_dtype type,
                     knnd_query *query);
 
-/* Rows of integers as queries for a match: an item for each value. Zeroed is empty. */
-struct items {
-    struct buffer items, starts;
-};
-
-/* Fills the items from the rows, and lends them to the query. */
-void items_attach(struct items *items, const struct question *question, const int64_t *values,
+/* Makes rows of integers the query's items, one for each value. The query borrows the buffer. */
+void items_attach(struct buffer *items, const struct question *question, const int64_t *values,
                   size_t rows, uint32_t columns, knnd_query *query);
-
-void items_free(struct items *items);
 
 /* One generation of an index, and queries that fit it. */
 struct search {

@@ -26,28 +26,23 @@
 
 /* A knnd for this process alone, on a socket that only its user can reach. It ends with knn. */
 struct private_daemon {
-    char folder[LONGEST_TMPDIR + 16];
     char address[LONGEST_TMPDIR + 32];
     pid_t pid;
     FILE *log;
 };
-
-static const char *socket_of(const struct private_daemon *daemon)
-{
-    return daemon->address + strlen(SCHEME);
-}
 
 static bool make_folder(struct private_daemon *daemon)
 {
     const char *parent = getenv("TMPDIR");
     if (parent == NULL || *parent == '\0' || strlen(parent) > LONGEST_TMPDIR)
         parent = "/tmp";
-    snprintf(daemon->folder, sizeof daemon->folder, "%.*s/knn-XXXXXX", LONGEST_TMPDIR, parent);
-    if (mkdtemp(daemon->folder) == NULL)
+    char folder[LONGEST_TMPDIR + 16];
+    snprintf(folder, sizeof folder, "%.*s/knn-XXXXXX", LONGEST_TMPDIR, parent);
+    if (mkdtemp(folder) == NULL)
         return COMPLAIN("cannot make a folder in %s: %s", parent, strerror(errno));
-    snprintf(daemon->address, sizeof daemon->address, SCHEME "%s/socket", daemon->folder);
-    temporary_register(daemon->folder);
-    temporary_register(socket_of(daemon));
+    snprintf(daemon->address, sizeof daemon->address, SCHEME "%s/socket", folder);
+    temporary_register(folder);
+    temporary_register(daemon->address + strlen(SCHEME));
     return true;
 }
 
@@ -113,12 +108,6 @@ static void private_daemon_stop(struct private_daemon *daemon)
     }
     if (daemon->log != NULL)
         fclose(daemon->log);
-    if (*daemon->address != '\0') { /* the folder was made */
-        unlink(socket_of(daemon));
-        rmdir(daemon->folder);
-    }
-    temporary_unregister(socket_of(daemon));
-    temporary_unregister(daemon->folder);
     free(daemon);
 }
 
@@ -184,12 +173,6 @@ static bool server_open(struct server *server, const char *address, knnd_options
     return server->client != NULL;
 }
 
-static void server_close(struct server *server)
-{
-    knnd_client_free(server->client);
-    private_daemon_stop(server->daemon);
-}
-
 bool server_ok(const struct server *server, knnd_status status)
 {
     return status == KNND_OK ||
@@ -232,8 +215,10 @@ bool server_list_open(struct server_list *servers, const struct options *options
 
 void server_list_close(struct server_list *servers)
 {
-    for (size_t i = 0; i < servers->count; i++)
-        server_close(&servers->each[i]);
+    for (size_t i = 0; i < servers->count; i++) {
+        knnd_client_free(servers->each[i].client);
+        private_daemon_stop(servers->each[i].daemon);
+    }
     free(servers->each);
     knnd_options_free(servers->access);
 }

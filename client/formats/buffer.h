@@ -50,7 +50,7 @@ static inline void *grow_array(void *array, size_t count, size_t size)
 
 /* ---- Rows of text ---- */
 
-/* Rows of text, laid out as libknnd takes them. Zero the struct, and clear it before use. */
+/* Rows of text, end to end, as libknnd takes them. Zero the struct, and clear it before use. */
 struct text_rows {
     struct buffer text;
     struct buffer starts; /* uint64_t[rows + 1]: offsets in the text */

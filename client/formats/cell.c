@@ -211,10 +211,9 @@ static const char *notation_error(const char *text)
 const char *label_from_text(const char *text, struct notation notation, int64_t *label)
 {
     char plain[MAX_NUMBER_LENGTH + 1], *end;
-    double value;
     *label = 0;
     if (!cell_normalise(text, notation, plain))
-        return cell_parse(text, notation, &value) <= CELL_MISSING ? label_missing : not_whole;
+        return cell_classify(text, notation) <= CELL_MISSING ? label_missing : not_whole;
     errno = 0;
     *label = strtoll(plain, &end, 10);
     if (*end == '\0')
@@ -348,4 +347,42 @@ const char *angle_read(const char *text, const struct conversion *conversion, do
     if (base == BASE_HOURS && fabs(angle.value) > HOURS_IN_TURN)
         return TOO_MANY_HOURS;
     return NULL;
+}
+
+/* ---- Writing ---- */
+
+void cell_write_number(struct buffer *line, const char *text)
+{
+    buffer_add(line, ",", 1);
+    buffer_add(line, text, strlen(text));
+}
+
+/* Whether a spreadsheet would run the text as a formula. Quotes do not stop that; an apostrophe
+ * does. */
+static bool is_formula(const char *text)
+{
+    char first = text[strspn(text, " \t\r\n")];
+    char plain[MAX_NUMBER_LENGTH + 1];
+    return first != '\0' && strchr("=+-@", first) != NULL &&
+           !(cell_normalise(text, PLAIN_NOTATION, plain) && strcmp(plain, text) == 0);
+}
+
+void cell_write_text(struct buffer *line, const char *text)
+{
+    size_t length = strlen(text);
+    bool quoted = text[strcspn(text, "\",;\t\r\n")] != '\0' ||
+                  (length > 0 && (text[0] == ' ' || text[length - 1] == ' '));
+    char *end = buffer_reserve(line, 2 * length + sizeof ",\"'\"");
+    *end++ = ',';
+    if (quoted)
+        *end++ = '"';
+    if (is_formula(text))
+        *end++ = '\'';
+    for (; *text != '\0'; *end++ = *text++) {
+        if (*text == '"')
+            *end++ = '"';
+    }
+    if (quoted)
+        *end++ = '"';
+    line->size = (size_t)(end - line->bytes);
 }

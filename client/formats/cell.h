@@ -1,11 +1,8 @@
-/* Parsing the text of one cell: as a number, as a label, or as an angle. */
+/* The text of one cell: parsing it as a number, a label or an angle, and writing it as CSV. */
 #ifndef CLIENT_FORMATS_CELL_H
 #define CLIENT_FORMATS_CELL_H
 
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
+#include "client/formats/buffer.h"
 #include "client/formats/vocabulary.h"
 
 #define DIGITS "0123456789"
@@ -38,6 +35,11 @@ struct notation {
 
 /* Sets `value` to the cell's number, or to NaN if it has none. */
 enum cell cell_parse(const char *text, struct notation notation, double *value);
+
+static inline enum cell cell_classify(const char *text, struct notation notation)
+{
+    return cell_parse(text, notation, &(double){0});
+}
 
 /* Rewrites a number in C's notation, with the same digits. Returns false if the text is none. */
 bool cell_normalise(const char *text, struct notation notation, char plain[MAX_NUMBER_LENGTH + 1]);
@@ -97,5 +99,12 @@ struct conversion {
  * no angle, or the coordinate takes none, the error is `not_an_angle` itself. */
 const char *angle_read(const char *text, const struct conversion *conversion, double *value);
 extern const char not_an_angle[];
+
+/* ---- Writing: each appends a comma and a cell to a line of CSV ---- */
+
+void cell_write_number(struct buffer *line, const char *text);
+
+/* Quotes the text if need be, and escapes it so that no spreadsheet runs it. */
+void cell_write_text(struct buffer *line, const char *text);
 
 #endif

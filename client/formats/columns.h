@@ -64,7 +64,8 @@ bool *columns_mark(const struct table *table, const struct column_list *chosen);
 /* Chooses the coordinates by the rule of docs/columns.md. */
 bool coordinates_guess(struct table *table, const struct coordinate_spec *spec);
 
-/* Refuses a longitude and a latitude among those columns, if the user chose no metric. */
+/* Refuses a longitude and a latitude of one frame among those columns, if the user chose no metric.
+ */
 bool coordinates_check_metric(const struct table *table, const struct coordinate_spec *spec,
                               const struct column_list *among);
 

@@ -1,5 +1,6 @@
 #include "client/formats/format.h"
 
+#include <fnmatch.h>
 #include <sys/param.h>
 
 #define MAX_EXTENSION_LENGTH 15
@@ -36,6 +37,11 @@ static const struct file_type *by_extension(const char *extension)
 bool format_is_extension(const char *extension)
 {
     return by_extension(extension) != NULL;
+}
+
+bool name_matches(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 static bool ends_with(const char *name, size_t length, const char *suffix)
@@ -112,12 +118,9 @@ static bool prepare_text(struct input *input, const struct file_type *named,
                     input->name);
 }
 
-const struct format *format_detect(struct input *input, const struct hints *hints)
+static const struct format *detect_table(struct input *input, const struct hints *hints,
+                                         const char *extension)
 {
-    char extension[MAX_EXTENSION_LENGTH + 1];
-    find_extension(input->name, extension);
-    if (!decompress(input, extension))
-        return NULL;
     const struct file_type *named = by_extension(hints->format != NULL ? hints->format : extension);
     const struct file_type *detected = by_signature(input);
     if (detected != NULL)
@@ -129,11 +132,10 @@ const struct format *format_detect(struct input *input, const struct hints *hint
     return named != NULL && named->signature == NULL ? named->format : &csv_format;
 }
 
-const struct format *format_detect_lines(struct input *input, const struct hints *hints)
+static const struct format *detect_lines(struct input *input, const struct hints *hints,
+                                         const char *extension)
 {
-    char extension[MAX_EXTENSION_LENGTH + 1];
-    find_extension(input->name, extension);
-    if (!decompress(input, extension) || !input_decode_text(input, hints->encoding))
+    if (!input_decode_text(input, hints->encoding))
         return NULL;
     /* A table is told only by its name here, because a line may say anything. */
     const struct file_type *named = by_extension(extension);
@@ -148,4 +150,13 @@ const struct format *format_detect_lines(struct input *input, const struct hints
             "is UTF-16 without a byte-order mark, give --encoding",
             input->name);
     return NULL;
+}
+
+const struct format *format_detect(struct input *input, const struct hints *hints, bool as_lines)
+{
+    char extension[MAX_EXTENSION_LENGTH + 1];
+    find_extension(input->name, extension);
+    if (!decompress(input, extension))
+        return NULL;
+    return (as_lines ? detect_lines : detect_table)(input, hints, extension);
 }

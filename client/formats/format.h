@@ -12,7 +12,7 @@ struct format {
     bool (*open)(struct table *table, const struct hints *hints);
     /* Reads the chosen columns in the table's type, with the contract of table_read(). */
     bool (*read)(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows);
-    /* Is called even if `open` failed. */
+    /* Frees the table's reader, if `open` set one, even if that then failed. */
     void (*close)(struct table *table);
     const void *variant; /* tells apart formats that share their functions */
 };
@@ -25,11 +25,8 @@ extern const struct format csv_format, xyz_format, lines_format, npy_format, fit
 
 /* Detects a file's format by its signature, or else by its extension, which the hints may replace.
  * Leaves the input decompressed, and text decoded. If the file cannot be read, tells the user what
- * to do and returns NULL. */
-const struct format *format_detect(struct input *input, const struct hints *hints);
-
-/* Does as format_detect() for a file that is to be read as plain lines. */
-const struct format *format_detect_lines(struct input *input, const struct hints *hints);
+ * to do and returns NULL. With `as_lines`, the file must be text and is read as plain lines. */
+const struct format *format_detect(struct input *input, const struct hints *hints, bool as_lines);
 
 /* If the file is of a known but unsupported format, binary or text, tells the user how to convert
  * it and returns true. */
@@ -63,6 +60,9 @@ struct location {
 bool table_refuse(const struct table *table, struct location at, const char *value,
                   const char *why);
 bool table_refuse_missing(const struct table *table, struct location at, const char *value);
-bool table_refuse_rounded(const struct table *table, struct location at, const char *value);
+
+#define WOULD_ROUND                                                                      \
+    "is an integer that float64 would round; subtract an offset first, leave it out by " \
+    "--columns, or give --allow-rounding"
 
 #endif

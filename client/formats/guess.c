@@ -70,18 +70,6 @@ static struct role_match find_role(const struct table *table, enum role role, en
     return best;
 }
 
-/* Whether a longitude and a latitude of one frame are among the columns. */
-static bool has_angle_pair(const struct table *table, const struct column_list *among)
-{
-    bool has[FRAME_COUNT][Z_AXIS + 1] = {0}, has_both = false;
-    for (uint32_t i = 0; i < among->count; i++) {
-        const struct meaning *meaning = &table->columns[among->columns[i]].meaning;
-        has[meaning->frame][meaning->role] |= !meaning->is_vague;
-        has_both |= has[meaning->frame][LONGITUDE] && has[meaning->frame][LATITUDE];
-    }
-    return has_both;
-}
-
 static struct role_matches find_axes(const struct table *table)
 {
     struct role_matches axes = {0};
@@ -339,14 +327,6 @@ static bool looks_like_position(const struct column *column)
            (column->meaning.is_position || column->has_positions);
 }
 
-static void exclude_identifiers(struct table *table)
-{
-    for (uint32_t column = 0; column < table->width; column++) {
-        if (is_identifier(&table->columns[column]))
-            coordinates_exclude(table, column);
-    }
-}
-
 static bool take_other_numbers(struct table *table, const struct coordinate_spec *spec)
 {
     for (uint32_t column = 0; column < table->width; column++) {
@@ -509,35 +489,37 @@ static bool take_sphere(struct table *table, const struct coordinate_spec *spec)
     return vector.count == 2 ? take_vector(table, &vector) : take_other_numbers(table, spec);
 }
 
-/* Narrows the coordinates from all the numbers to the position; or if there is none, to those that
- * are no identifiers. */
-static bool take_position(struct table *table, const struct coordinate_spec *spec)
-{
-    exclude_identifiers(table);
-    return (spec->metric == KNND_SPHERE ? take_sphere : take_flat)(table, spec);
-}
-
 /* ---- The whole guess ---- */
 
 bool coordinates_check_metric(const struct table *table, const struct coordinate_spec *spec,
                               const struct column_list *among)
 {
-    return !spec->is_default_metric || !has_angle_pair(table, among) ||
+    bool has[FRAME_COUNT][Z_AXIS + 1] = {0}, has_both = false;
+    for (uint32_t i = 0; i < among->count; i++) {
+        const struct meaning *meaning = &table->columns[among->columns[i]].meaning;
+        has[meaning->frame][meaning->role] |= !meaning->is_vague;
+        has_both |= has[meaning->frame][LONGITUDE] && has[meaning->frame][LATITUDE];
+    }
+    return !spec->is_default_metric || !has_both ||
            COMPLAIN("%s: it has a longitude and a latitude; give --metric sphere for angles on the "
                     "sky or the Earth, or --metric euclidean to take its coordinates as flat",
                     table->input.name);
 }
 
-static bool check_metric_of_all(const struct table *table, const struct coordinate_spec *spec)
+/* Narrows the coordinates from all the numbers to the position; or if there is none, to those that
+ * are no identifiers. */
+static bool take_position(struct table *table, const struct coordinate_spec *spec)
 {
     struct column_list all = {0};
-    for (uint32_t column = 0; !table->is_point_cloud && column < table->width; column++) {
-        if (!table->columns[column].is_excluded)
+    for (uint32_t column = 0; column < table->width; column++) {
+        if (!table->is_point_cloud && !table->columns[column].is_excluded)
             columns_add(&all, column);
+        if (is_identifier(&table->columns[column]))
+            coordinates_exclude(table, column);
     }
     bool ok = coordinates_check_metric(table, spec, &all);
     free(all.columns);
-    return ok;
+    return ok && (spec->metric == KNND_SPHERE ? take_sphere : take_flat)(table, spec);
 }
 
 /* Chooses the columns of rows to match. Those have no position, and the ids of other tables are
@@ -567,8 +549,7 @@ bool coordinates_guess(struct table *table, const struct coordinate_spec *spec)
 {
     if (take_by_index_names(table, spec))
         return true;
-    if (spec->type == KNND_I64 ? !take_values(table, spec)
-                               : !check_metric_of_all(table, spec) || !take_position(table, spec))
+    if (!(spec->type == KNND_I64 ? take_values : take_position)(table, spec))
         return false;
     /* Without rows, nothing tells columns of text from columns of numbers; nor does it matter. */
     if (table->rows == 0 && spec->dimensions > 0 && table->coords.count > spec->dimensions) {

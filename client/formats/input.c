@@ -86,7 +86,7 @@ bool input_open(struct input *input, const char *path)
     return refill(input);
 }
 
-static void close_origin(const struct input *input)
+void input_close(struct input *input)
 {
     if (input->fd >= 0)
         close(input->fd);
@@ -95,11 +95,6 @@ static void close_origin(const struct input *input)
         input_close(input->source);
         free(input->source);
     }
-}
-
-void input_close(struct input *input)
-{
-    close_origin(input);
     free(input->buffer);
 }
 
@@ -205,49 +200,34 @@ static bool cannot_copy(const struct input *input)
                     strerror(errno));
 }
 
-static bool spool(struct input *input, FILE *file)
-{
-    while (input_buffered(input) > 0) {
-        if (fwrite(input_bytes(input), input_buffered(input), 1, file) != 1 || fflush(file) != 0)
-            return cannot_copy(input);
-        input_consume(input, input_buffered(input));
-        if (!refill(input))
-            return false;
-    }
-    close_origin(input);
-    input->decoder = NULL;
-    input->source = NULL;
-    input->fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
-    input->size = (uint64_t)ftello(file);
-    input->consumed = 0;
-    input->at_eof = false;
-    return (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
-}
-
-/* Opens an unnamed temporary file. Unlike tmpfile(), it heeds $TMPDIR. */
-static FILE *open_temporary(void)
+/* Opens an unnamed temporary file, or returns -1. Unlike tmpfile(), it heeds $TMPDIR. */
+static int open_temporary(void)
 {
     const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/knn-XXXXXX",
              folder != NULL && *folder != '\0' ? folder : "/tmp");
     int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-    unlink(path);
-    return must(fdopen(fd, "w"));
+    if (fd >= 0)
+        unlink(path);
+    return fd;
 }
 
 bool input_make_seekable(struct input *input)
 {
     if (input->size != UNKNOWN)
         return true;
-    FILE *file = open_temporary();
-    if (file == NULL)
-        return cannot_copy(input);
-    bool ok = spool(input, file);
-    fclose(file);
-    return ok;
+    struct input copy = {.name = input->name, .fd = open_temporary()};
+    bool ok = copy.fd >= 0 || cannot_copy(input);
+    while (ok && input_buffered(input) > 0) {
+        ssize_t size = write(copy.fd, input_bytes(input), input_buffered(input));
+        input_consume(input, (size_t)MAX(size, 0));
+        copy.size += (size_t)MAX(size, 0);
+        ok = size >= 0 ? refill(input) : cannot_copy(input);
+    }
+    input_close(input);
+    *input = copy;
+    return ok && (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
 }
 
 bool input_read_at(struct input *input, uint64_t offset, void *bytes, size_t size)

@@ -34,7 +34,6 @@ formats = declare_dependency(
     'format.c',
     'guess.c',
     'input.c',
-    'passthrough.c',
     'table.c',
     'text/csv.c',
     'text/dialect.c',

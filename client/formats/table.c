@@ -10,33 +10,6 @@
 #include "client/formats/columns.h"
 #include "client/formats/format.h"
 
-void hints_inherit(struct hints *hints, const struct hints *from)
-{
-    if (hints->format == NULL)
-        hints->format = from->format;
-    if (hints->columns == NULL)
-        hints->columns = from->columns;
-    if (hints->units == NULL)
-        hints->units = from->units;
-    if (hints->encoding == NULL)
-        hints->encoding = from->encoding;
-    if (hints->hdu == NULL)
-        hints->hdu = from->hdu;
-    if (hints->header == HEADER_DETECT)
-        hints->header = from->header;
-    if (hints->delimiter == '\0')
-        hints->delimiter = from->delimiter;
-    if (hints->decimal == '\0')
-        hints->decimal = from->decimal;
-    if (hints->ignored.count == 0)
-        hints->ignored = from->ignored;
-    hints->no_quotes |= from->no_quotes;
-    hints->no_comments |= from->no_comments;
-    hints->comments |= from->comments;
-    hints->allow_rounding |= from->allow_rounding;
-    hints->count_empty_rows |= from->count_empty_rows;
-}
-
 bool hints_are_given(const struct hints *hints)
 {
     return hints->format != NULL || hints->columns != NULL || hints->hdu != NULL ||
@@ -71,15 +44,14 @@ char *table_make_name(const char *word)
 
 bool table_refuse(const struct table *table, struct location at, const char *value, const char *why)
 {
-    uint32_t column = at.column;
     char line[32] = "", row[32] = "";
     if (at.line > 0)
         snprintf(line, sizeof line, ", line %" PRIu64, at.line);
     if (at.row != UNKNOWN)
         snprintf(row, sizeof row, ", row %" PRIu64, at.row);
-    const char *name = table->columns[column].name;
+    const char *name = table->columns[at.column].name;
     bool named = name != NULL && *name != '\0';
-    return COMPLAIN("%s%s%s, column %u%s%s: '%.40s' %s", table->input.name, line, row, column,
+    return COMPLAIN("%s%s%s, column %u%s%s: '%.40s' %s", table->input.name, line, row, at.column,
                     named ? ", " : "", named ? name : "", value, why);
 }
 
@@ -88,14 +60,6 @@ bool table_refuse_missing(const struct table *table, struct location at, const c
     char why[128];
     snprintf(why, sizeof why, "is missing, or no finite coordinate; %s", table->if_missing);
     return table_refuse(table, at, value, why);
-}
-
-bool table_refuse_rounded(const struct table *table, struct location at, const char *value)
-{
-    return table_refuse(
-        table, at, value,
-        "is an integer that float64 would round; subtract an offset first, leave it "
-        "out by --columns, or give --allow-rounding");
 }
 
 struct table *table_open(const char *path, const struct table_options *options)
@@ -107,8 +71,7 @@ struct table *table_open(const char *path, const struct table_options *options)
     table->given_units = hints->units;
     table->allows_rounding = hints->allow_rounding;
     if (input_open(&table->input, path))
-        table->format =
-            (options->as_lines ? format_detect_lines : format_detect)(&table->input, hints);
+        table->format = format_detect(&table->input, hints, options->as_lines);
     bool ok = table->format != NULL && table->format->open(table, hints);
     if (ok && options->as_lines)
         columns_add(&table->coords, 0);
@@ -127,7 +90,7 @@ void table_close(struct table *table)
 {
     if (table == NULL)
         return;
-    if (table->format != NULL)
+    if (table->reader != NULL)
         table->format->close(table);
     for (uint32_t column = 0; column < table->width; column++) {
         free(table->columns[column].name);
@@ -186,7 +149,7 @@ bool table_read(struct table *table, const struct table_rows *to, size_t capacit
 {
     *rows = 0;
     if (to->kept != NULL)
-        passthrough_clear(to->kept);
+        text_rows_clear(to->kept);
     if (to->texts != NULL)
         text_rows_clear(to->texts);
     bool ok = table->width == 0 || table->format->read(table, to, capacity, rows);

@@ -8,7 +8,6 @@
 #include "client/common/dtype.h"
 #include "client/formats/cell.h"
 #include "client/formats/input.h"
-#include "client/formats/passthrough.h"
 
 #define NO_COLUMN UINT32_MAX
 #define AXES 3
@@ -55,13 +54,13 @@ struct hints {
     bool allow_rounding; /* accept integers that float64 does not hold */
 };
 
-/* Copies from `from` each hint that is unset. */
-void hints_inherit(struct hints *hints, const struct hints *from);
-
 bool hints_are_given(const struct hints *hints);
 
 /* Whether a format that can be read has that extension. */
 bool format_is_extension(const char *extension);
+
+/* Whether a file's name matches an fnmatch() pattern, in any letter case. */
+bool name_matches(const char *name, const char *pattern);
 
 /* Columns are given by name or by number. */
 struct table_options {
@@ -74,9 +73,8 @@ struct table_options {
 
 /* What the caller needs of the coordinates. A zeroed struct accepts any. */
 struct coordinate_spec {
-    const char
-        *if_missing; /* if not NULL, a value that is not finite is refused with this advice */
-    knnd_dtype type; /* or 0, for the type that suits the columns */
+    const char *if_missing; /* or NULL; refuses a value that is not finite, with this advice */
+    knnd_dtype type;        /* or 0, for the type that suits the columns */
     knnd_metric metric;
     bool is_default_metric; /* the user chose no metric, so angles are refused */
 
@@ -170,8 +168,8 @@ struct table_rows {
     void *points;
     int64_t *labels;
     double *radii;
-    struct passthrough *kept; /* or NULL */
-    struct text_rows *texts;  /* in place of the points, if the table's type is textual */
+    struct text_rows *kept;  /* or NULL; the kept cells, as CSV to append to a line */
+    struct text_rows *texts; /* in place of the points, if the table's type is textual */
 };
 
 /* Opens a path, or "-" for standard input. The table borrows the strings of the hints. Returns NULL

@@ -1,7 +1,6 @@
 /* Formats that knn recognises but does not read, and the commands that it prints to convert them.
  * Each command keeps every digit, and fails rather than overwrite a file. The tests of foreign
  * files run them all. */
-#include <fnmatch.h>
 #include <regex.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -375,11 +374,6 @@ static const struct unsupported_format unsupported_formats[] = {
 
 /* ---- Recognising ---- */
 
-static bool is_named(const char *name, const char *pattern)
-{
-    return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
-}
-
 static bool text_matches(const struct input *input, const char *pattern)
 {
     size_t mark = input_starts_with(input, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -403,7 +397,7 @@ static bool matches_format(const struct input *input, const struct unsupported_f
     return (magic->size == 0 || input_has_at(input, magic->offset, magic->bytes, magic->size)) &&
            (format->contains == NULL ||
             memmem(input_bytes(input), size, format->contains, strlen(format->contains)) != NULL) &&
-           (format->named == NULL || is_named(input->name, format->named)) &&
+           (format->named == NULL || name_matches(input->name, format->named)) &&
            (format->pattern == NULL || text_matches(input, format->pattern));
 }
 
@@ -432,7 +426,7 @@ static void print_path(const char *path)
 static char *unused_target_name(const char *source, const char *extension)
 {
     const char *name = basename(source), *dot = strrchr(name, '.');
-    bool loses_extension = extension != NULL || is_named(name, "*.@(gz|zst|zstd|xz|bz2|lz4)");
+    bool loses_extension = extension != NULL || name_matches(name, "*.@(gz|zst|zstd|xz|bz2|lz4)");
     int length =
         (int)(loses_extension && dot != NULL && dot > name ? (size_t)(dot - name) : strlen(name));
     char *target, serial[16] = "";
@@ -471,7 +465,7 @@ static bool is_regular_file(const struct input *input)
 static void offer_command(const struct input *input, const struct converter *converter,
                           const char *refusal)
 {
-    bool in_gzip = input->decoder != NULL && is_named(input->name, "*.gz");
+    bool in_gzip = input->decoder != NULL && name_matches(input->name, "*.gz");
     converter = in_gzip ? &from_gzip : converter;
     char *target = unused_target_name(input->name, converter->extension);
     bool is_folder = converter->extension != NULL && strcmp(converter->extension, FOLDER) == 0;

@@ -70,8 +70,9 @@ static void add_row(struct buffer *all, const struct table *table, const struct 
     if (part->radii != NULL)
         buffer_add(all, &part->radii[row], sizeof *part->radii);
     if (part->kept != NULL) {
-        size_t length;
-        const char *cells = passthrough_row(part->kept, row, &length);
+        const uint64_t *starts = text_rows_starts(part->kept) + row;
+        const char *cells = part->kept->text.bytes + starts[0];
+        size_t length = starts[1] - starts[0];
         assert(length >= table->kept.count && *cells == ',');
         buffer_add(all, cells, length);
     }
@@ -83,7 +84,7 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     struct table *table = open_table(path, choice);
     if (table == NULL)
         return false;
-    struct passthrough kept = {0};
+    struct text_rows kept = {0};
     struct text_rows texts = {0};
     const struct table_rows part = {
         .points = allocate(capacity, table_row_size(table)),
@@ -103,7 +104,7 @@ static bool read_in_parts(const char *path, uint8_t choice, size_t capacity, str
     free(part.points);
     free(part.labels);
     free(part.radii);
-    passthrough_free(&kept);
+    text_rows_free(&kept);
     text_rows_free(&texts);
     table_close(table);
     return ok;

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/cli/bench/scan.h"
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/output.h"
@@ -147,7 +146,7 @@ static int compare_floats(const void *a, const void *b)
 static double percentile(const struct measurement *measurement, size_t percent)
 {
     size_t rank = (measurement->requests * percent + 99) / 100 - 1;
-    return round(10.0 * measurement->latencies[rank]) / 10;
+    return round(10.0 * ((const float *)(void *)measurement->latencies.bytes)[rank]) / 10;
 }
 
 /* The sample is drawn with repeats, and a short run has little to draw from. */
@@ -167,8 +166,7 @@ static size_t distinct_queries(const struct measurement *measurement)
 static void report(const struct server *server, const struct options *options,
                    struct measurement *measurement, bool scanned)
 {
-    qsort(measurement->latencies, measurement->requests, sizeof *measurement->latencies,
-          compare_floats);
+    qsort(measurement->latencies.bytes, measurement->requests, sizeof(float), compare_floats);
     double queries = (double)measurement->requests * options->request_size;
     double rate = (double)measurement->requests / measurement->seconds;
     describe_print(

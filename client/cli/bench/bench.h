@@ -1,5 +1,5 @@
-/* The parts of `knn bench`: requests and the answers sampled from them (request.c), and the threads
- * that send them (traffic.c). Failures are reported. */
+/* The parts of `knn bench`: requests and the answers sampled from them (request.c), the threads
+ * that send them (traffic.c), and the scan that checks them (scan.c). Failures are reported. */
 #ifndef CLIENT_CLI_BENCH_BENCH_H
 #define CLIENT_CLI_BENCH_BENCH_H
 
@@ -17,9 +17,8 @@ struct sampled_answer {
     bool is_used;
     size_t query; /* its row in the workload */
     size_t count;
-    struct neighbour *neighbours; /* that many, if the question lists them */
-    size_t capacity;
-    uint64_t *tallies; /* of pairs; in a timed answer, those of its whole request */
+    struct buffer neighbours; /* struct neighbour[count], if the question lists them */
+    uint64_t *tallies;        /* of pairs; in a timed answer, those of its whole request */
 };
 
 /* Empties the answer for another query, and keeps its memory. */
@@ -92,7 +91,7 @@ void request_finish(struct request *request);
 
 struct measurement {
     double seconds;
-    float *latencies; /* of each request, in microseconds */
+    struct buffer latencies; /* a float for each request, in microseconds */
     size_t requests;
     size_t missed;  /* were due at the set rate, but time ran out before they could be sent */
     uint64_t found; /* neighbours, or pairs inside the bins */
@@ -105,5 +104,14 @@ struct measurement {
 bool traffic_run(const struct server *server, const struct workload *workload,
                  struct measurement *measurement);
 void measurement_free(struct measurement *measurement);
+
+/* ---- A plain scan of the index's points, streamed from their file ---- */
+
+/* What it is about this index that a scan cannot follow, or NULL. */
+const char *scan_obstacle(const struct workload *workload);
+
+/* Answers each sample's query into that sample, which must be newly reset. */
+bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
+               size_t count);
 
 #endif

@@ -12,7 +12,7 @@ void sampled_answer_reset(struct sampled_answer *sample, const struct question *
 {
     sample->is_used = true;
     sample->query = query;
-    sample->count = 0;
+    sample->count = sample->neighbours.size = 0;
     size_t size = question_tallies(question) * sizeof *sample->tallies;
     if (size > 0)
         sample->tallies = memset(must(realloc(sample->tallies, size)), 0, size);
@@ -20,18 +20,14 @@ void sampled_answer_reset(struct sampled_answer *sample, const struct question *
 
 void sampled_answer_free(struct sampled_answer *sample)
 {
-    free(sample->neighbours);
+    free(sample->neighbours.bytes);
     free(sample->tallies);
 }
 
 void sampled_answer_add(struct sampled_answer *sample, struct neighbour neighbour)
 {
-    if (sample->count == sample->capacity) {
-        sample->capacity = 2 * sample->capacity + 16;
-        sample->neighbours =
-            must(reallocarray(sample->neighbours, sample->capacity, sizeof neighbour));
-    }
-    sample->neighbours[sample->count++] = neighbour;
+    buffer_add(&sample->neighbours, &neighbour, sizeof neighbour);
+    sample->count++;
 }
 
 void sampled_answer_add_tallies(struct sampled_answer *sample, const struct question *question,
@@ -47,8 +43,10 @@ bool sampled_answer_check(const struct sampled_answer *timed, const struct sampl
     if (timed->count != expected->count)
         return COMPLAIN("wrong answer: query %zu had %zu neighbours, but %s gives %zu",
                         timed->query, timed->count, source, expected->count);
+    const struct neighbour *timed_list = (const void *)timed->neighbours.bytes;
+    const struct neighbour *expected_list = (const void *)expected->neighbours.bytes;
     for (size_t rank = 0; question->kind != COUNTS && rank < timed->count; rank++) {
-        struct neighbour found = timed->neighbours[rank], right = expected->neighbours[rank];
+        struct neighbour found = timed_list[rank], right = expected_list[rank];
         if (found.id != right.id || found.distance != right.distance)
             return COMPLAIN("wrong answer: query %zu, rank %zu was id %" PRId64
                             " at %.17g, but %s gives %" PRId64 " at %.17g",

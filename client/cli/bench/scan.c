@@ -1,10 +1,10 @@
-#include "client/cli/bench/scan.h"
-
+/* The benchmark's own answers, by a plain scan of the index's points. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/brute_force.h"
+#include "client/cli/bench/bench.h"
 #include "client/cli/commands.h"
 #include "client/formats/console.h"
 
@@ -16,7 +16,6 @@ struct probe {
     void *query;  /* in the index's type */
     double bound; /* keys from here up are all too far */
     struct brute_top top;
-    size_t capacity; /* of its arrays */
 };
 
 struct scan {
@@ -92,12 +91,9 @@ static struct probe probe_for(const struct scan *scan, struct sampled_answer *ex
 static void keep(struct probe *probe, struct brute_hit hit)
 {
     struct brute_top *top = &probe->top;
-    if (top->count == probe->capacity) {
-        probe->capacity = 2 * probe->capacity + 16;
-        top->keys = must(reallocarray(top->keys, probe->capacity, scalar_size(top->type)));
-        top->ids = must(reallocarray(top->ids, probe->capacity, sizeof *top->ids));
-        top->labels = must(reallocarray(top->labels, probe->capacity, sizeof *top->labels));
-    }
+    top->keys = grow_array(top->keys, top->count, scalar_size(top->type));
+    top->ids = grow_array(top->ids, top->count, sizeof *top->ids);
+    top->labels = grow_array(top->labels, top->count, sizeof *top->labels);
     brute_top_offer(top, hit);
     probe->bound = fmin(probe->bound, brute_top_bound(top));
 }
@@ -144,14 +140,6 @@ static bool is_skipped(const struct table *points, const void *point)
     return j < points->coords.count;
 }
 
-static void visit(struct scan *scan, const void *point, struct brute_hit hit)
-{
-    for (struct probe *probe = scan->probes; probe < scan->probes + scan->probe_count; probe++) {
-        hit.key = brute_key(&scan->metric, probe->query, point, probe->bound);
-        offer(scan, probe, hit);
-    }
-}
-
 static bool visit_all(struct scan *scan, struct table *points)
 {
     const struct table_rows block = load_allocate(points, SCAN_ROWS);
@@ -162,10 +150,13 @@ static bool visit_all(struct scan *scan, struct table *points)
         for (size_t i = 0; i < rows; i++) {
             const void *point = (const char *)block.points + i * table_row_size(points);
             uint64_t row = points->rows_read - rows + i;
-            if (!is_skipped(points, point))
-                visit(scan, point,
-                      (struct brute_hit){.id = (uint32_t)row,
-                                         .label = labels != NULL ? labels[i] : (int64_t)row});
+            struct brute_hit hit = {.id = (uint32_t)row,
+                                    .label = labels != NULL ? labels[i] : (int64_t)row};
+            size_t probes = is_skipped(points, point) ? 0 : scan->probe_count;
+            for (struct probe *probe = scan->probes; probe < scan->probes + probes; probe++) {
+                hit.key = brute_key(&scan->metric, probe->query, point, probe->bound);
+                offer(scan, probe, hit);
+            }
         }
         progress_show(table_progress(points), "checking answers");
     }

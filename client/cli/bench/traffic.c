@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/list.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "base/resources.h"
 #include "client/cli/bench/bench.h"
@@ -57,7 +56,7 @@ struct request_slot {
 struct worker {
     struct schedule *schedule;
     size_t nth;
-    pthread_t thread;
+    struct job job;
     int epoll, timer;
     knnd_query *query;
     struct connection *connections;
@@ -69,8 +68,7 @@ struct worker {
     uint64_t timer_due; /* that the timer is set for */
     size_t sent, answered;
     uint64_t found;
-    float *latencies;
-    size_t capacity;
+    struct buffer latencies;
     uint64_t random;
 };
 
@@ -101,11 +99,8 @@ static size_t sample_share(const struct worker *worker)
 
 static void record(struct worker *worker, struct request_slot *slot, uint64_t now)
 {
-    if (worker->answered == worker->capacity) {
-        worker->capacity = 2 * worker->capacity + 4096;
-        worker->latencies = must(reallocarray(worker->latencies, worker->capacity, sizeof(float)));
-    }
-    worker->latencies[worker->answered++] = (float)(now - slot->due) / MICROSECOND;
+    buffer_add(&worker->latencies, &(float){(float)(now - slot->due) / MICROSECOND}, sizeof(float));
+    worker->answered++;
     request_finish(&slot->request);
     worker->found += slot->request.found;
 
@@ -250,10 +245,12 @@ static uint64_t check_timeouts(struct worker *worker)
     return clock_now() + TIMEOUT_CHECK_INTERVAL;
 }
 
-static void *worker_main(void *context)
+/* Follows the schedule as it is now, and fills the worker's share of the samples. */
+static void worker_main(struct job *job)
 {
-    struct worker *worker = context;
+    struct worker *worker = CONTAINER_OF(job, struct worker, job);
     const struct schedule *schedule = worker->schedule;
+    worker->sent = worker->answered = worker->found = worker->latencies.size = 0;
     worker->start = clock_now();
     worker->end = worker->start + (uint64_t)(schedule->seconds * SECOND);
     for (size_t i = 0; schedule->rate == 0 && i < worker->connection_count; i++)
@@ -267,7 +264,7 @@ static void *worker_main(void *context)
         uint64_t due = sending ? send_due_requests(worker) : NEVER;
         sending = now < worker->end;
         if (schedule->failed || (due == NEVER && list_empty(&worker->in_flight)))
-            return NULL;
+            return;
 
         set_timer(worker, MIN(due, next_check));
         struct epoll_event events[EVENTS];
@@ -277,30 +274,6 @@ static void *worker_main(void *context)
                 process(worker, events[i].data.ptr);
         }
     }
-}
-
-/* Starts the worker on the schedule as it is now. It fills its share of the samples. */
-static void worker_start(struct worker *worker)
-{
-    worker->sent = worker->answered = worker->found = 0;
-    if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0) {
-        say("cannot start a thread");
-        exit(EXIT_FAILURE);
-    }
-}
-
-/* Waits for the worker, and adds its requests to the measurement's. */
-static void worker_join(struct worker *worker, struct measurement *measurement)
-{
-    pthread_join(worker->thread, NULL);
-    if (worker->answered == 0)
-        return;
-    measurement->latencies = must(reallocarray(
-        measurement->latencies, measurement->requests + worker->answered, sizeof(float)));
-    memcpy(measurement->latencies + measurement->requests, worker->latencies,
-           worker->answered * sizeof(float));
-    measurement->requests += worker->answered;
-    measurement->found += worker->found;
 }
 
 /* ---- Setting up and running ---- */
@@ -321,6 +294,7 @@ static struct worker *worker_open(struct schedule *schedule, size_t nth,
     const struct options *options = schedule->workload->options;
     struct worker *worker = allocate(1, sizeof *worker);
     *worker = (struct worker){.schedule = schedule, .nth = nth, .timer_due = NEVER, .random = nth};
+    worker->job.run = worker_main;
     list_init(&worker->in_flight);
     list_init(&worker->free_slots);
     worker->query = question_query(&options->question, schedule->workload->search->index);
@@ -358,7 +332,7 @@ static void worker_close(struct worker *worker)
     close(worker->epoll);
     knnd_query_free(worker->query);
     free(worker->connections);
-    free(worker->latencies);
+    free(worker->latencies.bytes);
     free(worker);
 }
 
@@ -379,18 +353,14 @@ static size_t worker_count(const struct options *options)
     return options->rate > 0 ? MIN(workers, requests_due(options)) : workers;
 }
 
-static void run_workers(const struct schedule *schedule, struct worker **workers, size_t count,
-                        struct measurement *measurement)
+static void run_workers(struct schedule *schedule, struct worker **workers)
 {
-    uint64_t start = clock_now();
-    measurement->requests = measurement->found = 0;
-    for (size_t i = 0; i < count; i++)
-        worker_start(workers[i]);
-    for (size_t i = 0; i < count; i++)
-        worker_join(workers[i], measurement);
-    /* At a low rate, the last answer comes before the time is up. */
-    measurement->seconds = fmax((double)(clock_now() - start) / SECOND, schedule->seconds);
-    measurement->missed = schedule->rate > 0 ? schedule->requests - measurement->requests : 0;
+    struct pool *pool = pool_create((unsigned)schedule->workers);
+    if (pool == NULL)
+        fail(workers[0], "cannot start a thread");
+    for (size_t i = 0; !schedule->failed && i < schedule->workers; i++)
+        pool_submit(pool, &workers[i]->job);
+    pool_finish(pool);
 }
 
 bool traffic_run(const struct server *server, const struct workload *workload,
@@ -405,16 +375,24 @@ bool traffic_run(const struct server *server, const struct workload *workload,
     for (; count < schedule.workers && !schedule.failed; count++)
         workers[count] = worker_open(&schedule, count, server);
 
-    if (!schedule.failed) /* one request on each connection, to warm up */
-        run_workers(&schedule, workers, count, measurement);
+    run_workers(&schedule, workers); /* one request on each connection, to warm up */
     schedule.seconds = options->seconds;
     schedule.rate = options->rate;
     schedule.requests = requests_due(options);
-    if (!schedule.failed)
-        run_workers(&schedule, workers, count, measurement);
+    uint64_t start = clock_now();
+    run_workers(&schedule, workers);
+    /* At a low rate, the last answer comes before the time is up. */
+    measurement->seconds = fmax((double)(clock_now() - start) / SECOND, schedule.seconds);
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (workers[i]->answered > 0)
+            buffer_add(&measurement->latencies, workers[i]->latencies.bytes,
+                       workers[i]->latencies.size);
+        measurement->requests += workers[i]->answered;
+        measurement->found += workers[i]->found;
         worker_close(workers[i]);
+    }
+    measurement->missed = schedule.rate > 0 ? schedule.requests - measurement->requests : 0;
     for (size_t i = 0; i < MAX_SAMPLES; i++) {
         if (measurement->samples[i].is_used)
             sampled_answer_swap(&measurement->samples[i],
@@ -425,7 +403,7 @@ bool traffic_run(const struct server *server, const struct workload *workload,
 
 void measurement_free(struct measurement *measurement)
 {
-    free(measurement->latencies);
+    free(measurement->latencies.bytes);
     for (size_t i = 0; i < MAX_SAMPLES; i++)
         sampled_answer_free(&measurement->samples[i]);
 }

@@ -240,21 +240,18 @@ static bool read_texts(const struct row_block *block, struct text_rows *texts)
     return true;
 }
 
-static bool pass_fields_through(const struct row_block *block, struct passthrough *kept)
+static bool pass_fields_through(const struct row_block *block, struct text_rows *kept)
 {
     const struct column_list *columns = &block->table->kept;
-    const struct buffer *text = &block->fixed->scratch;
     for (size_t row = 0; row < block->rows; row++) {
         for (uint32_t i = 0; i < columns->count; i++) {
             bool is_number;
             if (!write_value(block, columns->columns[i], row, &is_number))
                 return false;
-            if (is_number)
-                passthrough_add_number(kept, text->bytes, text->size);
-            else
-                passthrough_add_text(kept, text->bytes);
+            const char *text = block->fixed->scratch.bytes;
+            (is_number ? cell_write_number : cell_write_text)(&kept->text, text);
         }
-        passthrough_end_row(kept);
+        text_rows_end(kept);
     }
     return true;
 }
@@ -308,7 +305,7 @@ static bool read_from_text(const struct row_block *block, uint32_t dimension, vo
         double value;
         enum cell cell = cell_parse(text, PLAIN_NOTATION, &value);
         if (!table->allows_rounding && cell_rounds(text, PLAIN_NOTATION, value))
-            return table_refuse_rounded(table, location_of(block, column, row), text);
+            return table_refuse(table, location_of(block, column, row), text, WOULD_ROUND);
         value *= conversion->scale;
         const char *error = cell == CELL_TEXT || cell == CELL_MALFORMED
                                 ? angle_read(text, conversion, &value)
@@ -333,8 +330,7 @@ static bool read_from_numbers(const struct row_block *block, uint32_t dimension,
     for (size_t row = 0; may_round && !table->allows_rounding && row < block->rows; row++) {
         if (fabs(real_get(table->type, to, row * spacing)) >= EXACT_INTEGERS &&
             field_rounds(field, bytes_of(block, column, row)))
-            return table_refuse_rounded(table, location_of(block, column, row),
-                                        value_text(block, column, row));
+            return refuse(block, column, row, WOULD_ROUND);
     }
     double scale = table->conversions[dimension].scale;
     for (size_t row = 0; scale != 1 && row < block->rows; row++)

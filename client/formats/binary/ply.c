@@ -24,7 +24,7 @@ struct element {
 };
 
 struct ply_header {
-    bool is_ascii, big_endian;
+    bool has_format, is_ascii, big_endian, has_ended;
     struct element *elements;
     size_t count;
     uint64_t lines;
@@ -89,20 +89,7 @@ static bool parse_element(struct ply_header *header, char *const *words)
     return true;
 }
 
-static bool parse_format(struct ply_header *header, char *const *words)
-{
-    header->is_ascii = is(words[0], "ascii");
-    header->big_endian = is(words[0], "binary_big_endian");
-    return header->is_ascii || header->big_endian || is(words[0], "binary_little_endian");
-}
-
-enum stage {
-    BEFORE_FORMAT,
-    AFTER_FORMAT,
-    ENDED
-};
-
-static bool parse_line(struct ply_header *header, char *line, enum stage *stage)
+static bool parse_line(struct ply_header *header, char *line)
 {
     char *words[MAX_WORDS] = {0}, *rest;
     for (size_t i = 0; i < MAX_WORDS; i++)
@@ -110,22 +97,25 @@ static bool parse_line(struct ply_header *header, char *line, enum stage *stage)
     if (header->lines == 1 || words[0] == NULL || is(words[0], "comment") ||
         is(words[0], "obj_info"))
         return true;
-    if (*stage == BEFORE_FORMAT) {
-        *stage = AFTER_FORMAT;
-        return is(words[0], "format") && parse_format(header, words + 1);
+    if (!header->has_format) {
+        header->has_format = true;
+        header->is_ascii = is(words[1], "ascii");
+        header->big_endian = is(words[1], "binary_big_endian");
+        return is(words[0], "format") &&
+               (header->is_ascii || header->big_endian || is(words[1], "binary_little_endian"));
     }
     if (is(words[0], "element"))
         return parse_element(header, words + 1);
     if (is(words[0], "property"))
         return parse_property(header, words + 1);
-    *stage = ENDED;
+    header->has_ended = true;
     return is(words[0], "end_header");
 }
 
 static bool read_header(struct ply_header *header, struct input *input)
 {
     bool ends_with_cr = input_starts_with(input, "ply\r") && !input_starts_with(input, "ply\r\n");
-    for (enum stage stage = BEFORE_FORMAT; stage != ENDED;) {
+    while (!header->has_ended) {
         const char *line;
         size_t length;
         if (!input_line(input, &line, &length))
@@ -134,7 +124,7 @@ static bool read_header(struct ply_header *header, struct input *input)
             return COMPLAIN("%s: truncated: it ends within its header", input->name);
         header->lines++;
         char *copy = must(strndup(line, length));
-        bool is_valid = header->lines <= MAX_LINES && parse_line(header, copy, &stage);
+        bool is_valid = header->lines <= MAX_LINES && parse_line(header, copy);
         free(copy);
         if (!is_valid)
             return COMPLAIN("%s, line %" PRIu64
@@ -203,12 +193,6 @@ static bool take_ascii(struct table *table, const struct element *element, uint8
                     table->input.name, records->line, element->name);
 }
 
-static bool skip_bytes(struct table *table, const struct element *element, uint64_t size)
-{
-    uint64_t got;
-    return input_skip(&table->input, size, &got) && (got == size || ends_early(table, element));
-}
-
 static bool take_binary(struct table *table, const struct element *element, uint8_t *row)
 {
     struct input *input = &table->input;
@@ -230,8 +214,11 @@ static bool take_binary(struct table *table, const struct element *element, uint
         if (length < 0)
             return COMPLAIN("%s: a list of '%.40s' has a negative length, so it is damaged",
                             input->name, property->name);
-        if (!skip_bytes(table, element, size + (uint64_t)length * property->value.size))
+        uint64_t whole = size + (uint64_t)length * property->value.size, got;
+        if (!input_skip(input, whole, &got))
             return false;
+        if (got < whole)
+            return ends_early(table, element);
     }
     return true;
 }

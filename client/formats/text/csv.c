@@ -90,7 +90,7 @@ static bool read_label(const struct table *table, const struct table_rows *to, s
 }
 
 /* Copies the kept cells. Numbers get a decimal point, as the results beside them have. */
-static bool pass_cells_through(const struct table *table, struct passthrough *kept)
+static bool pass_cells_through(const struct table *table, struct text_rows *kept)
 {
     const struct csv *csv = table->reader;
     for (uint32_t i = 0; i < table->kept.count; i++) {
@@ -100,26 +100,25 @@ static bool pass_cells_through(const struct table *table, struct passthrough *ke
         bool is_numeric = table->columns[column].content != CONTENT_TEXT;
         double value;
         if (is_numeric && cell_normalise(text, csv->dialect.notation, plain))
-            passthrough_add_number(kept, plain, strlen(plain));
+            cell_write_number(&kept->text, plain);
         else if (is_numeric && cell_parse(text, csv->dialect.notation, &value) == CELL_MISSING &&
                  isinf(value))
-            passthrough_add_number(kept, text, strlen(text));
+            cell_write_number(&kept->text, text);
         else if (check_text(table, column))
-            passthrough_add_text(kept, text);
+            cell_write_text(&kept->text, text);
         else
             return false;
     }
-    passthrough_end_row(kept);
+    text_rows_end(kept);
     return true;
 }
 
 static bool check_empty_columns(const struct table *table)
 {
     const struct csv *csv = table->reader;
-    double value;
     for (uint32_t i = 0; i < table->empty.count; i++) {
         uint32_t column = table->empty.columns[i];
-        if (cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_NUMBER)
+        if (cell_classify(cell_of(table, column), csv->dialect.notation) == CELL_NUMBER)
             return refuse_cell(
                 table, column,
                 "is in a column that was left out as empty; choose the columns by --columns");
@@ -140,11 +139,10 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
 {
     struct csv *csv = table->reader;
     const char *text = cell_of(table, column);
-    double value;
     if (!vector_cell_parse(text, &csv->vector))
         return refuse_cell(table, column, "is no point, or list of numbers such as [1.0, 0.5]");
     size_t length = vector_cell_length(&csv->vector);
-    if (length == 1 && cell_parse(text, PLAIN_NOTATION, &value) == CELL_MISSING)
+    if (length == 1 && cell_classify(text, PLAIN_NOTATION) == CELL_MISSING)
         length = csv->vector.values.size = 0;
     if (length != 0 && length != table->columns[column].components) {
         char why[80];
@@ -153,7 +151,7 @@ static bool parse_vector(const struct table *table, uint32_t column, size_t row)
         return refuse_cell(table, column, why);
     }
     return !csv->vector.is_rounded || table->allows_rounding ||
-           table_refuse_rounded(table, location_of(table, column, row), text);
+           table_refuse(table, location_of(table, column, row), text, WOULD_ROUND);
 }
 
 static bool read_component(const struct table *table, uint32_t dimension, size_t row, double *value)
@@ -165,7 +163,8 @@ static bool read_component(const struct table *table, uint32_t dimension, size_t
                      table->columns[taken[-1]].cell == column->cell;
     if (!is_parsed && !parse_vector(table, *taken, row))
         return false;
-    *value = vector_cell_length(vector) > 0 ? vector_cell_values(vector)[column->component] : NAN;
+    const double *values = (const void *)vector->values.bytes;
+    *value = vector_cell_length(vector) > 0 ? values[column->component] : NAN;
     *value *= table->conversions[dimension].scale;
     return true;
 }
@@ -185,7 +184,7 @@ static bool read_scalar(const struct table *table, uint32_t dimension, size_t ro
     }
     if (fabs(*value) >= EXACT_INTEGERS && !table->allows_rounding &&
         cell_rounds(text, notation, *value))
-        return table_refuse_rounded(table, location_of(table, column, row), text);
+        return table_refuse(table, location_of(table, column, row), text, WOULD_ROUND);
     *value *= conversion->scale;
     return true;
 }
@@ -210,20 +209,15 @@ static bool read_point(const struct table *table, const struct table_rows *to, s
 
 static bool read_integers(const struct table *table, const struct table_rows *to, size_t row)
 {
-    const struct csv *csv = table->reader;
+    const struct notation notation = csv_of(table)->dialect.notation;
     int64_t *values = (int64_t *)to->points + row * table->coords.count;
     for (uint32_t j = 0; j < table->coords.count; j++) {
         uint32_t column = table->coords.columns[j];
-        const char *error =
-            label_from_text(cell_of(table, column), csv->dialect.notation, &values[j]);
-        if (error == NULL)
-            continue;
-        double value;
-        bool is_malformed =
-            cell_parse(cell_of(table, column), csv->dialect.notation, &value) == CELL_MALFORMED;
-        return refuse_cell(table, column,
-                           is_malformed ? explain_bad_number(table, column)
-                                        : label_error_for_match(error));
+        const char *error = label_from_text(cell_of(table, column), notation, &values[j]);
+        if (error != NULL && cell_classify(cell_of(table, column), notation) == CELL_MALFORMED)
+            return refuse_cell(table, column, explain_bad_number(table, column));
+        if (error != NULL)
+            return refuse_cell(table, column, label_error_for_match(error));
     }
     return true;
 }
@@ -434,8 +428,7 @@ static bool comment_could_be_row(const struct table *table, const struct records
     bool has_values = false, has_stray_words = false;
     for (size_t column = 1; column < records->count; column++) {
         const char *text = records_cell(records, column);
-        double value;
-        enum cell cell = cell_parse(text, dialect->notation, &value);
+        enum cell cell = cell_classify(text, dialect->notation);
         bool is_word = cell == CELL_TEXT && infer_cell_type(text) == CONTENT_TEXT;
         has_values |= cell >= CELL_TEXT && !is_word;
         has_stray_words |= is_word && table->columns[column].content < CONTENT_TEXT;

@@ -87,9 +87,4 @@ static inline size_t vector_cell_length(const struct vector_cell *vector)
     return vector->values.size / sizeof(double);
 }
 
-static inline const double *vector_cell_values(const struct vector_cell *vector)
-{
-    return (const void *)vector->values.bytes;
-}
-
 #endif

@@ -8,8 +8,7 @@ static const char delimiters[] = {'\t', ';', '|', ',', BLANKS};
 
 static bool is_number(const char *text, char decimal, bool is_grouped)
 {
-    double value;
-    return cell_parse(text, (struct notation){decimal, is_grouped}, &value) == CELL_NUMBER;
+    return cell_classify(text, (struct notation){decimal, is_grouped}) == CELL_NUMBER;
 }
 
 /* ---- The delimiter ---- */
@@ -30,14 +29,13 @@ static bool is_joined_numbers(const char *text, const char *marks)
            !is_number(text, ',', false);
 }
 
-static struct row_stats measure_row(const struct sample *sample)
+static struct row_stats measure_row(const struct records *records)
 {
-    const struct records *records = &sample->records;
     struct row_stats seen = {.width = records->count, .has_joined_numbers = records->error != NULL};
     bool has_spaced_digits = false;
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
-        enum cell cell = sample_cell(sample, column, PLAIN_NOTATION);
+        enum cell cell = cell_classify(text, PLAIN_NOTATION);
         /* "1," is what blanks make of "1, 2". */
         bool dangles = cell != CELL_EMPTY && text[strlen(text) - 1] == ',';
         enum content content = cell == CELL_TEXT ? infer_cell_type(text) : CONTENT_TEXT;
@@ -98,7 +96,7 @@ static struct delimiter_fit try_delimiter(const struct input *input, char delimi
     struct sample sample;
     sample_open(&sample, input, delimiter, hints);
     while (sample_next(&sample, HEAD_RECORDS))
-        seen[sample.seen - 1] = measure_row(&sample);
+        seen[sample.seen - 1] = measure_row(&sample.records);
     sample_close(&sample);
 
     struct delimiter_fit fit = {.delimiter = delimiter,

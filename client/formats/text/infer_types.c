@@ -40,9 +40,8 @@ static bool has_coordinates(const char *text)
 
 static void count_cell(struct column_stats *stats, const char *text, struct notation notation)
 {
-    double value;
     struct angle angle;
-    enum cell cell = cell_parse(text, notation, &value);
+    enum cell cell = cell_classify(text, notation);
     enum content content = cell == CELL_TEXT ? infer_cell_type(text) : CONTENT_NUMBERS;
     stats->cells[cell]++;
     stats->has_fractions |= cell == CELL_NUMBER && text[strspn(text, "+-" DIGITS)] != '\0';
@@ -58,12 +57,12 @@ static void count_cell(struct column_stats *stats, const char *text, struct nota
     }
 }
 
-static bool has_a_number(const struct sample *sample, const struct dialect *dialect)
+static bool has_a_number(const struct records *records, const struct dialect *dialect)
 {
     bool found = false;
     for (size_t column = 0; !found && column < dialect->width; column++)
-        found = sample_cell(sample, column, dialect->notation) >= CELL_MALFORMED ||
-                infer_cell_type(records_cell(&sample->records, column)) != CONTENT_TEXT;
+        found = cell_classify(records_cell(records, column), dialect->notation) >= CELL_MALFORMED ||
+                infer_cell_type(records_cell(records, column)) != CONTENT_TEXT;
     return found;
 }
 
@@ -104,7 +103,7 @@ size_t infer_column_types(struct table *table, const struct dialect *dialect,
     records_skip_to(&sample.records, first_line);
     while (sample_next(&sample, first_line > 0 ? SIZE_MAX : HEAD_RECORDS)) {
         bool fits = sample.records.count == table->width;
-        if (first_line == 0 && !(fits && has_a_number(&sample, dialect)))
+        if (first_line == 0 && !(fits && has_a_number(&sample.records, dialect)))
             continue;
         rows++;
         for (uint32_t column = 0; fits && column < table->width; column++) {

@@ -152,16 +152,15 @@ static bool is_one_word(const char *text)
     return space == NULL || !isalnum((unsigned char)space[1]);
 }
 
-static enum header_match match_header(const struct sample *sample, const struct dialect *dialect)
+static enum header_match match_header(const struct records *records, const struct dialect *dialect)
 {
-    const struct records *records = &sample->records;
     if (records->count != dialect->width || records->error != NULL || records->is_empty ||
         is_horizontal_rule(records))
         return HEADER_UNLIKELY;
     bool are_words = true, names_coordinates = false;
     for (size_t column = 0; column < records->count; column++) {
         const char *text = records_cell(records, column);
-        enum cell cell = sample_cell(sample, column, dialect->notation);
+        enum cell cell = cell_classify(text, dialect->notation);
         if (cell == CELL_TEXT ? infer_cell_type(text) != CONTENT_TEXT
                               : cell != CELL_EMPTY || column > 0)
             return HEADER_UNLIKELY;
@@ -187,7 +186,7 @@ static uint64_t find_comment_header(const struct table *table, const struct dial
         sample_open(&sample, &table->input, delimiters[i], hints);
         while (records_next(&sample.records) && records->count > 0 && records->line < row_line) {
             enum header_match match =
-                records->is_comment ? match_header(&sample, dialect) : HEADER_UNLIKELY;
+                records->is_comment ? match_header(records, dialect) : HEADER_UNLIKELY;
             bool may_serve = match == HEADER_LIKELY || (i == 0 && records->line + 1 == row_line);
             if (may_serve && match > HEADER_UNLIKELY &&
                 (match > best || (match == best && records->line > line))) {

@@ -48,9 +48,4 @@ static bool read_lines(struct table *table, const struct table_rows *to, size_t 
     return true;
 }
 
-static void close_lines(struct table *table)
-{
-    (void)table;
-}
-
-const struct format lines_format = {open_lines, read_lines, close_lines, NULL};
+const struct format lines_format = {.open = open_lines, .read = read_lines};

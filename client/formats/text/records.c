@@ -208,9 +208,3 @@ bool sample_next(struct sample *sample, size_t most)
     }
     return false;
 }
-
-enum cell sample_cell(const struct sample *sample, size_t column, struct notation notation)
-{
-    double value;
-    return cell_parse(records_cell(&sample->records, column), notation, &value);
-}

@@ -59,7 +59,4 @@ void sample_close(struct sample *sample);
  * `most` such records. */
 bool sample_next(struct sample *sample, size_t most);
 
-/* What the current record holds in a column. */
-enum cell sample_cell(const struct sample *sample, size_t column, struct notation notation);
-
 #endif

@@ -23,7 +23,7 @@ from ._histogram import Column, Range
 from ._inputs import Table
 from ._match import Items, Keywords
 from ._pool import Pool, at_most_once
-from ._question import OwnRows, Question, RequestLimits, UnitConverter
+from ._question import OwnRows, Question, UnitConverter
 from ._results import (
     Histogram,
     Index,
@@ -197,11 +197,9 @@ class Client:
         out: Neighbours | None = None,
     ) -> Neighbours:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
-        fields, limits = partial(_question.knn_fields, k, max_distance), _question.KNN_LIMITS
+        fields = partial(_question.knn_fields, k, max_distance)
         output = _question.output_fields(ids_only, keys, row_numbers)
-        search = self._new_search(
-            name, queries, unit, skip_invalid, generation, limits, fields, output
-        )
+        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
         with nullcontext() if out is None else _threads.writing():
             return _search.neighbours(search, operator.index(k), out)
 
@@ -217,11 +215,9 @@ class Client:
         generation: int = 0,
     ) -> Reals:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        fields, limits = partial(_question.knn_fields, k, max_distance), _question.SUMMARY_LIMITS
+        fields = partial(_question.knn_fields, k, max_distance)
         output = {"detail": "kth"}
-        search = self._new_search(
-            name, queries, unit, skip_invalid, generation, limits, fields, output
-        )
+        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
         return _search.column(search)
 
     def radius(
@@ -238,11 +234,9 @@ class Client:
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        fields, limits = partial(_question.radius_fields, radius), _question.LIST_LIMITS
+        fields = partial(_question.radius_fields, radius)
         output = _question.output_fields(ids_only, keys, row_numbers)
-        search = self._new_search(
-            name, queries, unit, skip_invalid, generation, limits, fields, output
-        )
+        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
         return _search.lists(search)
 
     def radius_pieces(
@@ -259,11 +253,9 @@ class Client:
         generation: int = 0,
     ) -> Generator[Lists, None, None]:
         """As radius(), in pieces of bounded size, in order of row. The time-out is per piece."""
-        fields, limits = partial(_question.radius_fields, radius), _question.STREAM_LIMITS
-        output = _question.output_fields(ids_only, keys, row_numbers)
-        search = self._new_search(
-            name, queries, unit, skip_invalid, generation, limits, fields, output
-        )
+        fields = partial(_question.radius_fields, radius)
+        output = _question.output_fields(ids_only, keys, row_numbers) | {"is_stream": True}
+        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
         return self._keeping_alive(_search.stream(search))
 
     def count(
@@ -277,11 +269,9 @@ class Client:
         generation: int = 0,
     ) -> Integers:
         """How many points are within the radius of each row."""
-        fields, limits = partial(_question.radius_fields, radius), _question.SUMMARY_LIMITS
+        fields = partial(_question.radius_fields, radius)
         output = {"detail": "counts"}
-        search = self._new_search(
-            name, queries, unit, skip_invalid, generation, limits, fields, output
-        )
+        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
         return _search.column(search)
 
     def pairs(
@@ -295,8 +285,8 @@ class Client:
         generation: int = 0,
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
-        fields, limits = partial(_question.pair_fields, edges), _question.SUMMARY_LIMITS
-        search = self._new_search(name, queries, unit, skip_invalid, generation, limits, fields, {})
+        fields = partial(_question.pair_fields, edges)
+        search = self._new_search(name, queries, fields, {}, unit, skip_invalid, generation)
         return _search.pairs(search)
 
     def match(
@@ -391,12 +381,11 @@ class Client:
         self,
         name: str,
         queries: Queries,
+        fields: Callable[[UnitConverter], dict[str, Any]],
+        output: dict[str, Any],
         unit: str | None,
         skip_invalid: bool,
         generation: int,
-        limits: RequestLimits,
-        fields: Callable[[UnitConverter], dict[str, Any]],
-        output: dict[str, Any],
     ) -> Search:
         deadline = self._new_deadline()
         generation = _inputs.generation(generation)
@@ -420,7 +409,7 @@ class Client:
         arguments = fields(UnitConverter(describe, unit, table, skip_invalid)) | output
         name = _inputs.index_name(name)
         question = Question(name, source, generation, unit, bool(skip_invalid), **arguments)
-        return Search(self._pool, deadline, question, limits)
+        return Search(self._pool, deadline, question, question.limits)
 
 
 def index_info(pool: Pool, deadline: Deadline, name: str) -> Index:

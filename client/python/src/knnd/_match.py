@@ -182,18 +182,6 @@ def of_items(given: Items) -> RaggedRows:
     return RaggedRows(starts, items)
 
 
-def items_around(
-    values: NDArray[Any], tolerances: NDArray[Any], weights: NDArray[Any]
-) -> RaggedRows:
-    """Makes an item of each value, whose range is the value ± its column's tolerance."""
-    limits, (rows, columns) = np.iinfo(I64), values.shape
-    items = np.empty(values.shape, ITEM)
-    items["low"] = np.maximum(values, limits.min + tolerances) - tolerances
-    items["high"] = np.minimum(values, limits.max - tolerances) + tolerances
-    items["column"], items["weight"] = np.arange(columns), weights
-    return RaggedRows(np.arange(rows + 1) * columns, items.ravel())
-
-
 def of_text(given: Any, what: str) -> RaggedRows:
     if isinstance(given, io.IOBase):
         raise InvalidError("a file's lines keep their endings; give its read().splitlines()")
@@ -226,6 +214,15 @@ class ToleranceRows:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def items(self, first: int, end: int) -> RaggedRows:
+        """Makes an item of each value, whose range is the value ± its column's tolerance."""
+        values, limits = self.table.rows(first, end, I64), np.iinfo(I64)
+        items, (rows, columns) = np.empty(values.shape, ITEM), values.shape
+        items["low"] = np.maximum(values, limits.min + self.tolerances) - self.tolerances
+        items["high"] = np.minimum(values, limits.max - self.tolerances) + self.tolerances
+        items["column"], items["weight"] = np.arange(columns), self.weights
+        return RaggedRows(np.arange(rows + 1) * columns, items.ravel())
 
 
 def queries_for(
@@ -286,10 +283,7 @@ class MatchQuestion:
     def request(self, first: int, end: int, generation: int) -> Fields:
         ragged, rows = self.source, (first, end)
         if isinstance(ragged, ToleranceRows):
-            ragged = items_around(
-                ragged.table.rows(first, end, I64), ragged.tolerances, ragged.weights
-            )
-            rows = 0, end - first
+            ragged, rows = ragged.items(first, end), (0, end - first)
         match = {
             "name": self.name,
             "generation": generation,

@@ -59,6 +59,7 @@ class Question:
     detail: str = "full"
     keys: bool = False
     row_numbers: bool = False
+    is_stream: bool = False  # the lists go to the caller piece by piece
 
     def __post_init__(self) -> None:
         if self.radius is not None and self.radius.shape not in ((), (self.rows,)):
@@ -78,6 +79,12 @@ class Question:
     @property
     def bins(self) -> int:
         return 0 if self.edges is None else len(self.edges) - 1
+
+    @property
+    def limits(self) -> RequestLimits:
+        if self.edges is not None or not self.has_ids:
+            return SUMMARY_LIMITS
+        return KNN_LIMITS if self.k else STREAM_LIMITS if self.is_stream else LIST_LIMITS
 
     @property
     def has_ids(self) -> bool:

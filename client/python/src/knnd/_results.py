@@ -1,6 +1,6 @@
 """The types that calls return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -64,29 +64,17 @@ def decode_index(message: Message) -> Index:
     extents = {len(message.lowest), len(message.highest)}
     if extents not in ({0}, {message.dimensions}):
         raise unexpected_reply()
-    return Index(
-        name=message.name,
-        generation=message.generation,
-        dtype=_DTYPE_NAMES.get(message.dtype, UNKNOWN),
-        dimensions=message.dimensions,
-        metric=_METRIC_NAMES.get(message.metric, UNKNOWN),
-        columns=tuple(message.columns),
-        points=message.points,
-        rows=message.rows,
-        device_bytes=message.device_bytes,
-        box=tuple(message.box) or None,
-        coordinate_unit=message.coordinate_unit or None,
-        labelled=message.labelled,
-        placement=_PLACEMENT_NAMES.get(message.placement, UNKNOWN),
-        devices=message.devices,
-        chunks=message.chunks,
-        lowest=tuple(message.lowest),
-        highest=tuple(message.highest),
-        gram=message.gram,
-        ignore_case=message.ignore_case,
-        keywords=message.keywords,
-        temporary=message.temporary,
-    )
+    converted = {
+        "dtype": _DTYPE_NAMES.get(message.dtype, UNKNOWN),
+        "metric": _METRIC_NAMES.get(message.metric, UNKNOWN),
+        "placement": _PLACEMENT_NAMES.get(message.placement, UNKNOWN),
+        "columns": tuple(message.columns),
+        "box": tuple(message.box) or None,
+        "coordinate_unit": message.coordinate_unit or None,
+        "lowest": tuple(message.lowest),
+        "highest": tuple(message.highest),
+    }
+    return Index(**{it.name: getattr(message, it.name) for it in fields(Index)} | converted)
 
 
 def too_new_error(name: str, what: str) -> UnsupportedError:

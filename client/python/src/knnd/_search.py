@@ -110,15 +110,6 @@ class Span:
     seen: int = 0
 
 
-@dataclass(frozen=True)
-class Tally:
-    """The pair counts of one request."""
-
-    counts: NDArray[Any]
-    below: int
-    above: int
-
-
 class Splittable(Protocol):
     """A question that can be split into requests."""
 
@@ -214,23 +205,23 @@ class Pipeline(ABC, Generic[Q]):
 
 
 class Search(Pipeline[Question]):
-    """Searches points, and yields a Tally for each request, or Pieces with each neighbour once."""
+    """Searches points, and yields the Pairs of each request, or Pieces with each neighbour once."""
 
     _dtype: int | None = None
 
-    def _parse_reply(self, reply: Reply, span: Span) -> Piece | Tally | None:
+    def _parse_reply(self, reply: Reply, span: Span) -> Piece | Pairs | None:
         if self.question.edges is None:
             return self._parse_piece(reply, span)
-        return self._parse_tally(reply, self.question.bins)
+        return self._parse_pairs(reply, self.question.bins)
 
-    def _parse_tally(self, reply: Reply, bins: int) -> Tally:
+    def _parse_pairs(self, reply: Reply, bins: int) -> Pairs:
         body = reply.body("pairs")
         counts = array_of(body.counts, I64, bins)
         if reply.message.more or (counts < 0).any():
             raise unexpected_reply()
         self._pin(body.generation, body.streamed)
         self.deadline.note_progress()
-        return Tally(counts, body.below, body.above)
+        return Pairs(counts=counts, below=body.below, above=body.above, generation=self.generation)
 
     def _parse_piece(self, reply: Reply, span: Span) -> Piece | None:
         body = reply.body("neighbours")
@@ -371,8 +362,8 @@ def stream(search: Search) -> Generator[Lists, None, None]:
 def pairs(search: Search) -> Pairs:
     counts, below, above = np.zeros(search.question.bins, np.int64), 0, 0
     with closing(search.answers()) as answers:
-        for tally, _ in answers:
-            counts += tally.counts
-            below += tally.below
-            above += tally.above
+        for part, _ in answers:
+            counts += part.counts
+            below += part.below
+            above += part.above
     return Pairs(counts=counts, below=below, above=above, generation=search.generation)

@@ -129,10 +129,7 @@ class Upload:
                         self._check(part[0], first[0], dtype)
                         _append(connection, upload, part, dtype)
                     return self._commit(connection, upload, pool, owner)
-            except (
-                *TRANSIENT_ERRORS,
-                NotFoundError,
-            ) as failure:  # NotFoundError if the owner was just lost
+            except (*TRANSIENT_ERRORS, NotFoundError) as failure:  # not found: the owner was lost
                 if upload is not None:  # an upload ends with its connection
                     raise
                 deadline.back_off(failure)
@@ -222,22 +219,17 @@ def _next_piece(
         return end, {"coordinates": rows.rows(first, end, dtype)}
     room = connection.rows_per_request(1, PIECE_BYTES)
     end = first + rows.rows_that_fit(first, PIECE_ROWS, room, label_bytes)
-    return end, {
-        "coordinates": rows.bytes_of(rows.elements, first, end),
-        "lengths": rows.lengths(first, end),
-        "columns": None
-        if rows.value_columns is None
-        else rows.bytes_of(rows.value_columns, first, end),
-    }
+    columns = None if rows.value_columns is None else rows.bytes_of(rows.value_columns, first, end)
+    values = rows.bytes_of(rows.elements, first, end)
+    return end, {"coordinates": values, "lengths": rows.lengths(first, end), "columns": columns}
 
 
 def _append(connection: Connection, upload: int, part: Part, dtype: np.dtype[Any]) -> None:
     (rows, labels), end = part, 0
+    label_bytes = 0 if labels is None else labels.itemsize
     while (first := end) < len(rows):
         _await_replies(connection, WINDOW - 1)
-        end, piece = _next_piece(
-            connection, rows, first, dtype, 0 if labels is None else labels.itemsize
-        )
+        end, piece = _next_piece(connection, rows, first, dtype, label_bytes)
         labelling = None if labels is None else labels[first:end]
         connection.send({"upload_piece": {"upload": upload, "labels": labelling, **piece}})
         connection.flush()  # the next part may reuse this one's memory

@@ -109,11 +109,9 @@ class Column:
     @cached_property
     def _texts(self) -> list[str]:
         """The first cells, if the column starts with text."""
-        return (
-            list(map(str, islice(self._cells(), SAMPLED_CELLS)))
-            if isinstance(self._first, str)
-            else []
-        )
+        if not isinstance(self._first, str):
+            return []
+        return list(map(str, islice(self._cells(), SAMPLED_CELLS)))
 
     @property
     def number_as_text(self) -> str | None:
@@ -276,14 +274,12 @@ class Component(Column):
         return []
 
     def candidate(self, is_sphere: bool) -> Candidate | None:
-        if self.whole.title:
-            roles = (*ANGLES, "z") if self.whole.is_geographic else AXES
-            return (
-                Candidate(roles[self.nth], FRAMES[0], (False, True, False))
-                if self.whole.is_point
-                else None
-            )
-        return super().candidate(is_sphere) if self.name.role else None
+        if not self.whole.title:
+            return super().candidate(is_sphere) if self.name.role else None
+        if not self.whole.is_point:
+            return None
+        roles = (*ANGLES, "z") if self.whole.is_geographic else AXES
+        return Candidate(roles[self.nth], FRAMES[0], (False, True, False))
 
     def is_axis(self, is_sphere: bool) -> bool:
         return bool(self.whole.title) or super().is_axis(is_sphere)

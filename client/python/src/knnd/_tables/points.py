@@ -267,17 +267,14 @@ class PointReader:
             unit=unit, first_row=first_row, is_later_part=first is not None
         )
         table = self._read(given, reader)
-        if first is None:
-            if (
-                table.unit
-                and table.unit.columns
-                and len(table.unit.name.encode()) > units.MAX_BYTES
-            ):
-                raise InvalidError(
-                    f"the columns' units take more than the {units.MAX_BYTES} bytes that an index "
-                    "keeps; give plain values, as an array"
-                )
-            self._first = replace(table, values=table.values[:0].copy())
+        if first is not None:
+            return table
+        if table.unit and table.unit.columns and len(table.unit.name.encode()) > units.MAX_BYTES:
+            raise InvalidError(
+                f"the columns' units take more than the {units.MAX_BYTES} bytes that an index "
+                "keeps; give plain values, as an array"
+            )
+        self._first = replace(table, values=table.values[:0].copy())
         return table
 
     def _read(self, given: Any, reader: Reader) -> Table:

@@ -46,15 +46,10 @@ def listing(titles: Iterable[str]) -> str:
 
 def expanded(columns: Iterable[Column], is_sphere: bool = False) -> list[Column]:
     """Replaces each vector by its components. On a sphere, a point's height is left out."""
-    return [
-        part
-        for column in columns
-        for part in (
-            column.parts[: 2 if is_sphere and column.is_point else None]
-            if column.parts
-            else [column]
-        )
-    ]
+    found: list[Column] = []
+    for column in columns:
+        found += column.parts[: 2 if is_sphere and column.is_point else None] or [column]
+    return found
 
 
 def _folded(title: str) -> str:
@@ -379,14 +374,12 @@ class Rule:
             return None  # a sphere's own rule finds the longitude and latitude
         if self._with_role(role):
             return self._one(role, parse.column_name(title).frame if role in ANGLES else None)
-        if (
-            not self._is_sphere
-            and role in _EQUIVALENT_ROLES
-            and (found := self._one(_EQUIVALENT_ROLES[role]))
-        ):
+        if self._is_sphere:
+            return None
+        if role in _EQUIVALENT_ROLES and (found := self._one(_EQUIVALENT_ROLES[role])):
             return found
         axis = _EQUIVALENT_ROLES[role] if role in ANGLES else role
-        if len(self._points) == 1 and not self._is_sphere:
+        if len(self._points) == 1:
             return dict(zip(AXES, self._points[0].parts, strict=False)).get(axis)
         return None
 

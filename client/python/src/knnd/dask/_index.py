@@ -56,65 +56,40 @@ def generation_of(rows: int, shards: Sequence[Shard]) -> int:
 
 FORMAT = 1
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere")
+# The keys that every map has, which are the names of fields too.
+INDEX_KEYS = ("name", "generation", "dtype", "dimensions", "metric", "columns", "points", "rows")
+SHARD_KEYS = ("name", "server", "generation", "points")
 
 
 def encode(index: Index) -> bytes:
+    stored = {"format": FORMAT, **{key: getattr(index, key) for key in INDEX_KEYS}}
     # JSON has no infinity, so null is an axis that does not wrap.
-    box = index.box and [None if math.isinf(side) else side for side in index.box]
-    stored = {
-        "format": FORMAT,
-        "name": index.name,
-        "generation": index.generation,
-        "dtype": index.dtype,
-        "dimensions": index.dimensions,
-        "metric": index.metric,
-        "columns": index.columns,
-        "points": index.points,
-        "rows": index.rows,
-        "box": box,
-        "shards": [
-            {
-                "name": shard.name,
-                "server": shard.server,
-                "generation": shard.generation,
-                "points": shard.points,
-                "low": shard._low,
-                "high": shard._high,
-            }
-            for shard in index.shards
-        ],
-    }
+    stored["box"] = index.box and [None if math.isinf(side) else side for side in index.box]
+    stored["shards"] = [
+        {key: getattr(shard, key) for key in SHARD_KEYS} | {"low": shard._low, "high": shard._high}
+        for shard in index.shards
+    ]
     if index.coordinate_unit:
         stored["coordinate_unit"] = index.coordinate_unit
     return json.dumps(stored).encode()
 
 
 def _shard_of(stored: dict[str, Any]) -> Shard:
-    return Shard(
-        name=stored["name"],
-        server=stored["server"],
-        generation=stored["generation"],
-        points=stored["points"],
-        _low=tuple(stored["low"]),
-        _high=tuple(stored["high"]),
-    )
+    plain = {key: stored[key] for key in SHARD_KEYS}
+    return Shard(**plain, _low=tuple(stored["low"]), _high=tuple(stored["high"]))
 
 
 def _index_of(stored: dict[str, Any]) -> Index:
     box = stored["box"]
-    return Index(
-        name=stored["name"],
-        generation=stored["generation"],
-        dtype=stored["dtype"] if stored["dtype"] in REALS else UNKNOWN,
-        dimensions=stored["dimensions"],
-        metric=stored["metric"] if stored["metric"] in METRICS else UNKNOWN,
-        columns=tuple(stored["columns"]),
-        points=stored["points"],
-        rows=stored["rows"],
-        box=None if box is None else tuple(math.inf if side is None else side for side in box),
-        coordinate_unit=stored.get("coordinate_unit"),
-        shards=tuple(map(_shard_of, stored["shards"])),
-    )
+    converted = {
+        "dtype": stored["dtype"] if stored["dtype"] in REALS else UNKNOWN,
+        "metric": stored["metric"] if stored["metric"] in METRICS else UNKNOWN,
+        "columns": tuple(stored["columns"]),
+        "box": None if box is None else tuple(math.inf if side is None else side for side in box),
+        "coordinate_unit": stored.get("coordinate_unit"),
+        "shards": tuple(map(_shard_of, stored["shards"])),
+    }
+    return Index(**{key: stored[key] for key in INDEX_KEYS} | converted)
 
 
 def decode(text: bytes) -> Index:

@@ -211,10 +211,10 @@ class Load:
         graph = Graph(chunks.array)
         shared = graph.share("tiny", tiny)
         found = [
-            graph.add("twins", partial(self._zeroed_matches, rows), shared, key)
+            graph.add("zeroed", partial(self._zeroed_matches, rows), shared, key)
             for rows, key in chunks.rows()
         ]
-        zeroed = graph.delayed("all-twins", np.concatenate, found).compute()
+        zeroed = graph.delayed("all-zeroed", np.concatenate, found).compute()
         points = np.concatenate([tiny.points, zeroed, tiny.largest])
         with (
             error_context(f"among the points of '{self.version.name}' that have tiny coordinates"),
@@ -232,7 +232,7 @@ class Load:
         )
 
         graph = Graph(chunks.array)
-        shared = graph.share("cuts", splits)
+        shared = graph.share("splits", splits)
         blocks = [
             BlockRef(graph.add("assign", partial(self._assign, rows), shared, key), rows.first)
             for rows, key in chunks.rows()

@@ -330,11 +330,13 @@ class Search:
     ) -> da.Array:
         """An array whose chunks are `answer(batch, question)`, with an element for each query, or
         else `width` of them. A question that is an array is chunked like the queries."""
-        is_cut = isinstance(question, da.Array)
-        graph = Graph(self.chunks.array, *([question] if is_cut else []))
-        context = graph.share("target", self.context)
+        is_chunked = isinstance(question, da.Array)
+        graph = Graph(self.chunks.array, *([question] if is_chunked else []))
+        context = graph.share("context", self.context)
         sizes = self.chunks.sizes
-        questions = keys_of(question) if is_cut else [graph.share("ask", question)] * len(sizes)
+        questions = (
+            keys_of(question) if is_chunked else [graph.share("question", question)] * len(sizes)
+        )
         for (rows, chunk), asked in zip(self.chunks.rows(self._first_row), questions, strict=True):
             graph.add("search", partial(_run, answer, rows), context, chunk, asked)
         chunks = sizes if width is None else (width,) * len(sizes)

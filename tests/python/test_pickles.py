@@ -36,3 +36,8 @@ def test_stored_results_keep_their_values(stored):
     assert stored["pairs"].counts.tolist() == stored["histogram"].counts.tolist() == [2]
     assert stored["matches"].distances.tolist() == [[1]]
     assert isinstance(stored["error"], knnd.BusyError) and stored["error"].retry
+
+
+@pytest.mark.parametrize("kind", [knnd.Items, knnd.Keywords])
+def test_match_inputs_load_from_their_former_module(kind):
+    assert pickle.loads(f"cknnd._runs\n{kind.__name__}\n.".encode()) is kind

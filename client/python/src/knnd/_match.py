@@ -1,6 +1,7 @@
 """Match indexes: their rows and queries in the wire's forms, and their search."""
 
 import io
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
@@ -341,3 +342,7 @@ class MatchSearch(Pipeline[MatchQuestion]):
         return Matches(
             ids=tables[0], scores=tables[1], counts=counts, generation=self.generation, _edits=edits
         )
+
+
+# Stored pickles of Items and Keywords may name this module.
+sys.modules["knnd._runs"] = sys.modules[__name__]

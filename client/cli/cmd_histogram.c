@@ -1,6 +1,5 @@
 /* knn histogram: counts an index's points by their values in some columns. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
 

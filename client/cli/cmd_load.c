@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
@@ -178,7 +177,7 @@ static bool append(const struct load *load, struct table_rows part, size_t rows)
     struct broadcast appends = {.servers = load->servers};
     for (size_t i = 0; i < load->servers->count; i++)
         appends.calls[i] = must(start_append(load->uploads[i], part, rows));
-    bool ok = broadcast_wait(&appends) == 0;
+    bool ok = broadcast_wait(&appends);
     if (!ok)
         say_append_errors(load, &appends, advise(load, part, rows));
     broadcast_free(&appends);

@@ -13,7 +13,6 @@
 #include "base/resources.h"
 #include "client/cli/commands.h"
 #include "client/cli/results.h"
-#include "client/cli/search.h"
 #include "client/formats/console.h"
 
 /* Batches answered and not yet written. */

@@ -4,7 +4,6 @@
 #define CLIENT_CLI_COMMANDS_H
 
 #include "client/cli/server.h"
-#include "client/formats/table.h"
 
 /* Also loads the points of --points into a private daemon, and then prints nothing. */
 bool command_load(struct server *server, const struct options *options);

@@ -7,7 +7,6 @@
 
 #include "client/cli/histogram.h"
 #include "client/cli/output.h"
-#include "client/common/dtype.h"
 #include "client/formats/console.h"
 
 #define PRIVATE_INDEX "points"
@@ -304,17 +303,14 @@ static bool check_self_join(const struct options *options)
     return unused == NULL || COMPLAIN("--self reads no file, so it has no use for %s", unused);
 }
 
-static bool is_standard_input(const char *path)
-{
-    return path != NULL && strcmp(path, "-") == 0;
-}
-
 static bool check_inputs(const struct options *options)
 {
-    bool has_points = options->private_daemon && is_standard_input(options->points);
-    return is_standard_input(options->file) + has_points + is_standard_input(options->verify) <=
-               1 ||
-           COMPLAIN("only one file can be standard input");
+    const char *inputs[] = {options->file, options->private_daemon ? options->points : NULL,
+                            options->verify};
+    int standard = 0;
+    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
+        standard += inputs[i] != NULL && strcmp(inputs[i], "-") == 0;
+    return standard <= 1 || COMPLAIN("only one file can be standard input");
 }
 
 static bool check_outputs(const struct options *options)

@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "client/cli/describe.h"
-#include "client/common/dtype.h"
 #include "client/formats/console.h"
 
 static const char *address_of(const struct broadcast *broadcast, size_t nth)
@@ -40,63 +39,44 @@ static bool check_generations(const struct broadcast *broadcast, const char *nam
     return true;
 }
 
-/* ---- JSON ---- */
-
-/* Takes ownership of `facts`, which may be NULL. */
-static json_t *describe_outcome(const struct broadcast *broadcast, size_t nth, json_t *facts)
-{
-    json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(broadcast, nth))));
-    if (facts != NULL)
-        json_object_update_new(outcome, facts);
-    if (broadcast_error(broadcast, nth) != NULL)
-        json_object_set_new(outcome, "error", describe_text(broadcast_error(broadcast, nth)));
-    return outcome;
-}
-
-/* The errors are those of one broadcast, and the indexes those of the other. */
-static void print_json(const struct broadcast *errors, const struct broadcast *indexes)
+/* The errors are those of one broadcast, and the indexes those of the other. `dropped` is the name
+ * of the index, if the calls were to drop it, or else NULL. */
+static void print_json(const struct broadcast *errors, const struct broadcast *indexes,
+                       const char *dropped)
 {
     json_t *all = must(json_array());
     for (size_t i = 0; i < errors->servers->count; i++) {
-        const knnd_index *index = broadcast_index(indexes, i);
-        json_t *facts = index != NULL ? describe_index(index) : NULL;
-        json_array_append_new(all, describe_outcome(errors, i, facts));
+        json_t *outcome = must(json_pack("{so}", "server", describe_text(address_of(errors, i))));
+        if (broadcast_index(indexes, i) != NULL)
+            json_object_update_new(outcome, describe_index(broadcast_index(indexes, i)));
+        if (broadcast_error(errors, i) != NULL)
+            json_object_set_new(outcome, "error", describe_text(broadcast_error(errors, i)));
+        else if (dropped != NULL)
+            json_object_set_new(outcome, "dropped", describe_text(dropped));
+        json_array_append_new(all, outcome);
     }
     describe_print(all, true);
 }
 
 /* ---- Loading ---- */
 
-static void say_loaded(const struct broadcast *commits, size_t nth, const char *name)
-{
-    const knnd_index *index = broadcast_index(commits, nth);
-    if (index != NULL)
-        say("%s: loaded %s: %" PRIu64 " x %u %s, generation %016" PRIx64, address_of(commits, nth),
-            name, knnd_index_points(index), knnd_index_dimensions(index),
-            knnd_dtype_name(knnd_index_dtype(index)), knnd_index_generation(index));
-}
-
-static void say_generation(const struct broadcast *infos, size_t nth, const char *name)
-{
-    const char *address = address_of(infos, nth);
-    const knnd_index *index = broadcast_index(infos, nth);
-    if (index != NULL)
-        say("%s now has generation %016" PRIx64, address, knnd_index_generation(index));
-    else if (knnd_call_status(infos->calls[nth]) == KNND_NOT_FOUND)
-        say("%s now has no index %s", address, name);
-    else
-        say("%s did not say what it has: %s", address, knnd_call_error(infos->calls[nth]));
-}
-
 /* A commit that failed may have left the old index, or none, or have succeeded with its reply lost.
  */
 static void report_generations(const struct broadcast *commits, const struct options *options)
 {
     const struct broadcast infos = broadcast_call(commits->servers, options->name, knnd_start_info);
-    for (size_t i = 0; i < commits->servers->count; i++)
-        say_generation(&infos, i, options->name);
+    for (size_t i = 0; i < commits->servers->count; i++) {
+        const char *address = address_of(&infos, i);
+        const knnd_index *index = broadcast_index(&infos, i);
+        if (index != NULL)
+            say("%s now has generation %016" PRIx64, address, knnd_index_generation(index));
+        else if (knnd_call_status(infos.calls[i]) == KNND_NOT_FOUND)
+            say("%s now has no index %s", address, options->name);
+        else
+            say("%s did not say what it has: %s", address, knnd_call_error(infos.calls[i]));
+    }
     if (options->json)
-        print_json(commits, &infos);
+        print_json(commits, &infos, NULL);
     broadcast_free(&infos);
 }
 
@@ -107,9 +87,13 @@ bool replicas_report_load(const struct broadcast *commits, const struct options 
         return COMPLAIN("not every server has confirmed the load; it is safe to repeat");
     }
     if (options->json)
-        print_json(commits, commits);
-    for (size_t i = 0; i < commits->servers->count && !options->json; i++)
-        say_loaded(commits, i, options->name);
+        print_json(commits, commits, NULL);
+    for (size_t i = 0; i < commits->servers->count && !options->json; i++) {
+        const knnd_index *index = broadcast_index(commits, i);
+        say("%s: loaded %s: %" PRIu64 " x %u %s, generation %016" PRIx64, address_of(commits, i),
+            options->name, knnd_index_points(index), knnd_index_dimensions(index),
+            knnd_dtype_name(knnd_index_dtype(index)), knnd_index_generation(index));
+    }
     return check_generations(commits, options->name);
 }
 
@@ -134,7 +118,7 @@ bool command_info_replicas(const struct server_list *servers, const struct optio
 {
     const struct broadcast infos = broadcast_call(servers, options->name, knnd_start_info);
     if (options->json)
-        print_json(&infos, &infos);
+        print_json(&infos, &infos, NULL);
     else
         print_table(&infos);
     bool ok = say_errors(&infos);
@@ -146,18 +130,12 @@ bool command_info_replicas(const struct server_list *servers, const struct optio
 bool command_drop_replicas(const struct server_list *servers, const struct options *options)
 {
     const struct broadcast drops = broadcast_call(servers, options->name, knnd_start_drop);
-    json_t *all = must(json_array());
-    for (size_t i = 0; i < servers->count; i++) {
-        json_t *facts = NULL;
-        if (broadcast_error(&drops, i) == NULL && options->json)
-            facts = must(json_pack("{so}", "dropped", describe_text(options->name)));
-        else if (broadcast_error(&drops, i) == NULL)
-            say("%s: dropped %s", address_of(&drops, i), options->name);
-        json_array_append_new(all, describe_outcome(&drops, i, facts));
-    }
     if (options->json)
-        describe_print(json_incref(all), true);
-    json_decref(all);
+        print_json(&drops, &drops, options->name);
+    for (size_t i = 0; i < servers->count && !options->json; i++) {
+        if (broadcast_error(&drops, i) == NULL)
+            say("%s: dropped %s", address_of(&drops, i), options->name);
+    }
     bool ok = say_errors(&drops);
     broadcast_free(&drops);
     return ok;

@@ -2,8 +2,6 @@
 #ifndef CLIENT_CLI_RESULTS_H
 #define CLIENT_CLI_RESULTS_H
 
-#include <stdio.h>
-
 #include "client/cli/output.h"
 #include "client/cli/search.h"
 

@@ -225,41 +225,29 @@ void server_list_close(struct server_list *servers)
 
 /* ---- Broadcasts ---- */
 
-static bool is_pending(const struct broadcast *broadcast, size_t nth)
+bool broadcast_wait(const struct broadcast *broadcast)
 {
-    return knnd_call_status(broadcast->calls[nth]) == KNND_PENDING;
-}
-
-/* Waits until a pending call can advance. Returns false if none is pending. */
-static bool poll_pending(const struct broadcast *broadcast)
-{
-    struct pollfd watches[MAX_SERVERS];
-    nfds_t count = 0;
-    unsigned wait = UINT_MAX; /* as unsigned, the -1 of no limit is the longest */
-    for (size_t i = 0; i < broadcast->servers->count; i++) {
-        if (!is_pending(broadcast, i))
-            continue;
-        const knnd_client *client = broadcast->servers->each[i].client;
-        watches[count++] = (struct pollfd){knnd_poll_fd(client), knnd_poll_events(client), 0};
-        wait = MIN(wait, (unsigned)knnd_poll_timeout(client));
-    }
-    if (count > 0)
-        poll(watches, count, (int)wait);
-    return count > 0;
-}
-
-size_t broadcast_wait(const struct broadcast *broadcast)
-{
-    while (poll_pending(broadcast)) {
-        for (size_t i = 0; i < broadcast->servers->count; i++) {
-            if (is_pending(broadcast, i))
-                knnd_process(broadcast->servers->each[i].client);
+    const struct server_list *servers = broadcast->servers;
+    for (;;) {
+        knnd_client *pending[MAX_SERVERS];
+        struct pollfd watches[MAX_SERVERS];
+        nfds_t count = 0;
+        unsigned wait = UINT_MAX; /* as unsigned, the -1 of no limit is the longest */
+        bool ok = true;
+        for (size_t i = 0; i < servers->count; i++) {
+            ok &= broadcast_error(broadcast, i) == NULL;
+            if (knnd_call_status(broadcast->calls[i]) != KNND_PENDING)
+                continue;
+            knnd_client *client = pending[count] = servers->each[i].client;
+            watches[count++] = (struct pollfd){knnd_poll_fd(client), knnd_poll_events(client), 0};
+            wait = MIN(wait, (unsigned)knnd_poll_timeout(client));
         }
+        if (count == 0)
+            return ok;
+        poll(watches, count, (int)wait);
+        for (size_t i = 0; i < count; i++)
+            knnd_process(pending[i]);
     }
-    size_t failed = 0;
-    for (size_t i = 0; i < broadcast->servers->count; i++)
-        failed += broadcast_error(broadcast, i) != NULL;
-    return failed;
 }
 
 struct broadcast broadcast_call(const struct server_list *servers, const char *name,

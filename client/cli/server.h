@@ -40,8 +40,8 @@ struct broadcast {
 struct broadcast broadcast_call(const struct server_list *servers, const char *name,
                                 knnd_call *start(knnd_client *, const char *));
 
-/* Advances all the calls together until each is done. Returns how many failed. */
-size_t broadcast_wait(const struct broadcast *broadcast);
+/* Advances all the calls together until each is done. Returns whether all succeeded. */
+bool broadcast_wait(const struct broadcast *broadcast);
 void broadcast_free(const struct broadcast *broadcast);
 
 /* A finished call's error, and the index that it reports. Either may be NULL. */

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/formats/buffer.h"
 #include "client/formats/table.h"
 #include "proto/address.h"
 

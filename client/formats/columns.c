@@ -191,7 +191,7 @@ static void take_components(struct table *table)
 
 static bool check_readable(const struct table *table, uint32_t column)
 {
-    return column == NO_COLUMN || table->columns[column].content != CONTENT_OPAQUE ||
+    return table->columns[column].content != CONTENT_OPAQUE ||
            COMPLAIN("%s: column %s holds neither real numbers nor text", table->input.name,
                     columns_title(table, column).text);
 }

@@ -230,16 +230,11 @@ static const struct converter from_gzip = {.tool = "gzip"}, from_zstd = {.tool =
 
 #define HEAD_SIZE ((size_t)64 << 10) /* how much of a file is searched */
 
-struct signature {
-    size_t offset;
-    const char *bytes;
-    size_t size;
-};
-
 /* A file is of a format if it passes every test that the format has. */
 struct unsupported_format {
     const char *what;
-    struct signature signature;
+    const char *magic; /* `size` bytes at `offset` */
+    size_t offset, size;
     const char *contains; /* anywhere in the first HEAD_SIZE bytes */
     const char *named;    /* an fnmatch() pattern for the file's name */
     const char *pattern;  /* a regular expression for the start of a text */
@@ -248,7 +243,7 @@ struct unsupported_format {
     const char *advice;
 };
 
-#define AT(offset, bytes) .signature = {offset, bytes, sizeof(bytes) - 1}
+#define AT(start, bytes) .magic = (bytes), .offset = (start), .size = sizeof(bytes) - 1
 #define ZIP AT(0, "PK\x03\x04")
 #define NAMED(extensions) .named = "*.@(" extensions ")?(.gz)"
 
@@ -393,8 +388,8 @@ static bool text_matches(const struct input *input, const char *pattern)
 static bool matches_format(const struct input *input, const struct unsupported_format *format)
 {
     size_t size = MIN(input_buffered(input), HEAD_SIZE);
-    const struct signature *magic = &format->signature;
-    return (magic->size == 0 || input_has_at(input, magic->offset, magic->bytes, magic->size)) &&
+    return (format->magic == NULL ||
+            input_has_at(input, format->offset, format->magic, format->size)) &&
            (format->contains == NULL ||
             memmem(input_bytes(input), size, format->contains, strlen(format->contains)) != NULL) &&
            (format->named == NULL || name_matches(input->name, format->named)) &&
@@ -483,7 +478,7 @@ static void offer_command(const struct input *input, const struct converter *con
 
 static void report(const struct input *input, const struct unsupported_format *format)
 {
-    bool is_certain = format->signature.size > 0 && format->pattern == NULL;
+    bool is_certain = format->magic != NULL && format->pattern == NULL;
     char refusal[160];
     snprintf(refusal, sizeof refusal, "it is %s, which knn does not read%s", format->what,
              is_certain ? "" : " (if it is a plain table, give --format csv)");

@@ -9,7 +9,6 @@
 
 #include "client/common/access.h"
 #include "client/lib/options.h"
-#include "proto/arena.h"
 
 #define CONNECT_TIMEOUT (10 * SECOND)
 /* Longer than a daemon takes to restart. */

@@ -7,11 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "client/lib/options.h"
-#include "proto/address.h"
 #include "proto/wire.h"
 
 /* A host that vanishes is noticed after twice this, where the system's defaults take two hours. */

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/include/knnd.h"
 #include "client/lib/client.h"
 
 /* Either a column's bins, with the arrays for their counts, or a range that filters the points. */

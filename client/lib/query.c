@@ -195,20 +195,6 @@ Knnd__Detail output_detail(const struct output *output)
 
 /* ---- Checking ---- */
 
-static const char *question_error(const knnd_query *query)
-{
-    switch (query->question) {
-    case KNND__QUERY__QUESTION__NOT_SET:
-        return "the query needs a question: k, a radius, radii or edges";
-    case KNND__QUERY__QUESTION_RADII:
-        return query->radii == NULL && query->rows > 0 ? "the radii are NULL" : NULL;
-    case KNND__QUERY__QUESTION_EDGES:
-        return query->edges == NULL || query->edge_count < 2 ? "a bin needs two edges" : NULL;
-    default:
-        return NULL;
-    }
-}
-
 static const char *output_error(const knnd_query *query)
 {
     const struct output *output = &query->output;
@@ -249,7 +235,13 @@ static const char *match_error(const knnd_query *query)
 
 const char *query_error(const knnd_query *query)
 {
-    const char *error = question_error(query);
-    error = error != NULL ? error : match_error(query);
+    Knnd__Query__QuestionCase question = query->question;
+    if (question == KNND__QUERY__QUESTION__NOT_SET)
+        return "the query needs a question: k, a radius, radii or edges";
+    if (question == KNND__QUERY__QUESTION_RADII && query->radii == NULL && query->rows > 0)
+        return "the radii are NULL";
+    if (question == KNND__QUERY__QUESTION_EDGES && (query->edges == NULL || query->edge_count < 2))
+        return "a bin needs two edges";
+    const char *error = match_error(query);
     return error != NULL ? error : output_error(query);
 }

@@ -4,7 +4,6 @@
 #define CLIENT_LIB_QUERY_H
 
 #include "client/lib/client.h"
-#include "proto/arena.h"
 
 enum output_kind {
     OUTPUT_ARRAYS,

@@ -2,7 +2,6 @@
  * server's messages. */
 #include <stdlib.h>
 
-#include "client/include/knnd.h"
 #include "client/lib/client.h"
 
 struct knnd_index {

@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
@@ -92,24 +91,21 @@ static bool check_queries(struct verification *verification, const char *path)
     return ok;
 }
 
-/* A scan for whole requests would take too long, so it gets the histograms of single queries. */
-static bool check_pairs(struct verification *verification, const char *path)
-{
-    return check_requests(verification) &&
-           (path == NULL || (ask_each_alone(verification, verification->timed) &&
-                             check_queries(verification, path)));
-}
-
 /* Checks the sample against a plain scan of the index's points, in the file at `path`; or if that
  * is NULL, against the server's answer to each query alone. It may change the sample. */
 static bool verify_samples(const struct workload *workload, const struct server *server,
-                           struct sampled_answer *timed, size_t count, const char *path)
+                           struct measurement *measurement, const char *path)
 {
     struct verification verification = {workload, workload->search->question, server->client,
-                                        .timed = timed, .count = count};
-    bool ok = verification.question->kind == PAIRS ? check_pairs(&verification, path)
-                                                   : check_queries(&verification, path);
-    for (size_t i = 0; i < count; i++)
+                                        measurement->samples, .count = measurement->sample_count};
+    bool is_pairs = verification.question->kind == PAIRS;
+    bool ok = is_pairs ? check_requests(&verification) : check_queries(&verification, path);
+    /* A scan for whole requests would take too long, so it gets the histograms of single queries.
+     */
+    if (ok && is_pairs && path != NULL)
+        ok =
+            ask_each_alone(&verification, verification.timed) && check_queries(&verification, path);
+    for (size_t i = 0; i < verification.count; i++)
         sampled_answer_free(&verification.expected[i]);
     return ok;
 }
@@ -203,9 +199,8 @@ static bool measure(const struct server *server, const struct workload *workload
     struct measurement measurement;
     progress_clear();
     progress_show(NAN, "measuring for %g s", workload->options->seconds);
-    bool ok =
-        traffic_run(server, workload, &measurement) &&
-        verify_samples(workload, server, measurement.samples, measurement.sample_count, points);
+    bool ok = traffic_run(server, workload, &measurement) &&
+              verify_samples(workload, server, &measurement, points);
     if (ok)
         report(server, workload->options, &measurement, points != NULL);
     measurement_free(&measurement);

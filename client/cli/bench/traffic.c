@@ -78,24 +78,18 @@ static void fail(struct worker *worker, const char *why)
         say("%s", why);
 }
 
-/* The start and the end of the worker's share of `count` things. */
+/* The start and the size of the worker's share of `count` things. */
 static size_t share_start(const struct worker *worker, size_t count)
 {
     return count * worker->nth / worker->schedule->workers;
 }
 
-static size_t share_end(const struct worker *worker, size_t count)
+static size_t share_size(const struct worker *worker, size_t count)
 {
-    return count * (worker->nth + 1) / worker->schedule->workers;
+    return count * (worker->nth + 1) / worker->schedule->workers - share_start(worker, count);
 }
 
 /* ---- Answers ---- */
-
-/* The number of samples that the worker fills. */
-static size_t sample_share(const struct worker *worker)
-{
-    return share_end(worker, MAX_SAMPLES) - share_start(worker, MAX_SAMPLES);
-}
 
 static void record(struct worker *worker, struct request_slot *slot, uint64_t now)
 {
@@ -106,7 +100,7 @@ static void record(struct worker *worker, struct request_slot *slot, uint64_t no
 
     /* Reservoir sampling. The first request fills what it can, in case no more are answered. */
     struct sampled_answer *kept = worker->schedule->samples + share_start(worker, MAX_SAMPLES);
-    size_t places = sample_share(worker);
+    size_t places = share_size(worker, MAX_SAMPLES);
     size_t chosen = random_below(&worker->random, MAX(worker->answered, places));
     for (size_t place = 0; worker->answered == 1 && place < slot->request.sample_count; place++)
         sampled_answer_swap(&kept[place], &slot->request.samples[place]);
@@ -178,7 +172,7 @@ static void send_request(struct worker *worker, struct connection *connection, u
     slot->due = due;
     request_prepare(request,
                     next_request_number(worker) % (worker->schedule->workload->rows / rows) * rows,
-                    worker->answered == 0 ? MIN(sample_share(worker), rows) : 1,
+                    worker->answered == 0 ? MIN(share_size(worker, MAX_SAMPLES), rows) : 1,
                     random_below(&worker->random, rows));
     worker->sent++;
 
@@ -306,8 +300,7 @@ static struct worker *worker_open(struct schedule *schedule, size_t nth,
         epoll_ctl(worker->epoll, EPOLL_CTL_ADD, worker->timer, &timer_event) < 0)
         fail(worker, strerror(errno));
 
-    size_t connections =
-        share_end(worker, options->connections) - share_start(worker, options->connections);
+    size_t connections = share_size(worker, options->connections);
     worker->connections = allocate(connections, sizeof *worker->connections);
     worker->max_slots = max_slots(worker, connections);
     while (worker->connection_count < connections && !schedule->failed) {
@@ -336,19 +329,17 @@ static void worker_close(struct worker *worker)
     free(worker);
 }
 
-/* The other cores are for a server on the same host. */
-#define MAX_WORKERS(cores) ((cores) / 2)
-
 /* The requests of the whole run, of which the first is due at once; or 0 without a rate. */
 static size_t requests_due(const struct options *options)
 {
     return options->rate > 0 ? (size_t)fmax(round(options->rate * options->seconds), 1) : 0;
 }
 
-/* Each worker needs a connection, a sample to fill, and a request to fill it from. */
+/* Half of the cores are left for a server on the same host. Each worker needs a connection, a
+ * sample to fill, and a request to fill it from. */
 static size_t worker_count(const struct options *options)
 {
-    size_t workers = MAX(MAX_WORKERS(cores_available()), 1);
+    size_t workers = MAX(cores_available() / 2, 1);
     workers = MIN(workers, MIN(options->connections, MAX_SAMPLES));
     return options->rate > 0 ? MIN(workers, requests_due(options)) : workers;
 }

@@ -270,14 +270,6 @@ static bool read_integer(const struct row_block *block, const struct table_rows 
                   column == block->table->label_column ? error : label_error_for_match(error));
 }
 
-static bool read_labels(const struct row_block *block, const struct table_rows *to)
-{
-    bool ok = true;
-    for (size_t row = 0; ok && row < block->rows; row++)
-        ok = read_integer(block, to, block->table->label_column, row, &to->labels[row]);
-    return ok;
-}
-
 static bool read_integers(const struct row_block *block, const struct table_rows *to)
 {
     const struct column_list *taken = &block->table->coords;
@@ -403,8 +395,10 @@ static bool convert_block(struct table *table, const struct table_rows *to, size
         const struct strided_values values = values_of(&block, table->radius_column);
         field_read(&block.fixed->fields[table->radius_column], &values, KNND_F64, to->radii, 1);
     }
-    return (to->kept == NULL || pass_fields_through(&block, to->kept)) &&
-           (to->labels == NULL || read_labels(&block, to));
+    bool ok = to->kept == NULL || pass_fields_through(&block, to->kept);
+    for (size_t row = 0; ok && to->labels != NULL && row < rows; row++)
+        ok = read_integer(&block, to, table->label_column, row, &to->labels[row]);
+    return ok;
 }
 
 /* ---- Reading ---- */

@@ -213,9 +213,9 @@ static void clear(struct histogram_job *job)
     knnd_report_free(job->report);
 }
 
-bool command_histogram(struct server *server, const struct options *options)
+bool command_histogram(struct server_conn *server, const struct options *options)
 {
-    struct output output;
+    struct output_file output;
     struct histogram_job job = {.options = options};
     bool ok = output_open(&output, options->output) &&
               (!options->private_daemon || command_load(server, options)) &&

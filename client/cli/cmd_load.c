@@ -109,7 +109,7 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
 /* ---- Uploading ---- */
 
 /* One file, read once, on its way to every server. */
-struct load {
+struct file_load {
     const struct server_list *servers;
     const struct options *options;
     struct table *table;
@@ -125,7 +125,7 @@ static bool is_swapped(knnd_dtype type, const void *places, size_t row)
 }
 
 /* Returns advice for a part of the file that has an invalid row. */
-static const char *advise(const struct load *load, struct table_rows part, size_t rows)
+static const char *advise(const struct file_load *load, struct table_rows part, size_t rows)
 {
     const struct table *table = load->table;
     for (size_t row = 0; table->is_sphere && row < rows; row++) {
@@ -149,7 +149,7 @@ static void say_append_error(const struct table *table, const char *address, con
 }
 
 /* An error that all servers give is reported once, since it is no one server's fault. */
-static void say_append_errors(const struct load *load, const struct broadcast *appends,
+static void say_append_errors(const struct file_load *load, const struct broadcast *appends,
                               const char *advice)
 {
     const struct server_list *servers = load->servers;
@@ -172,7 +172,7 @@ static knnd_call *start_append(knnd_upload *upload, struct table_rows part, size
                                   part.labels, rows);
 }
 
-static bool append(const struct load *load, struct table_rows part, size_t rows)
+static bool append(const struct file_load *load, struct table_rows part, size_t rows)
 {
     struct broadcast appends = {.servers = load->servers};
     for (size_t i = 0; i < load->servers->count; i++)
@@ -191,7 +191,7 @@ static void explain_options(const struct options *options)
         say("for the file of --points, options about files start with --points-");
 }
 
-static bool send_rows(const struct load *load)
+static bool send_rows(const struct file_load *load)
 {
     struct table *table = load->table;
     size_t capacity =
@@ -212,7 +212,7 @@ static bool send_rows(const struct load *load)
     return ok;
 }
 
-static void say_changes(const struct load *load, const struct broadcast *commits)
+static void say_changes(const struct file_load *load, const struct broadcast *commits)
 {
     const struct table *table = load->table;
     const knnd_index *index = NULL;
@@ -233,7 +233,7 @@ static void say_changes(const struct load *load, const struct broadcast *commits
 
 /* A server refuses to replace points with an empty index. Servers that have points commit first, so
  * that the others do not take an empty index alone. Returns false if they refuse. */
-static bool commit_replacements(const struct load *load, struct broadcast *commits)
+static bool commit_replacements(const struct file_load *load, struct broadcast *commits)
 {
     const struct server_list *servers = load->servers;
     const struct broadcast infos = broadcast_call(servers, load->options->name, knnd_start_info);
@@ -255,7 +255,7 @@ static bool commit_replacements(const struct load *load, struct broadcast *commi
 }
 
 /* Commits on every server. Returns false if it gave up before that, and changed none. */
-static bool commit(const struct load *load, struct broadcast *commits)
+static bool commit(const struct file_load *load, struct broadcast *commits)
 {
     progress_clear();
     progress_show(NAN, "building the index");
@@ -288,7 +288,7 @@ static bool upload(struct broadcast *commits, const struct options *options)
     }
 
     const struct server_list *servers = commits->servers;
-    struct load load = {.servers = servers, .options = options, .table = table};
+    struct file_load load = {.servers = servers, .options = options, .table = table};
     bool ok = true;
     for (size_t i = 0; i < servers->count && ok; i++) {
         load.uploads[i] =
@@ -305,7 +305,7 @@ static bool upload(struct broadcast *commits, const struct options *options)
 
 /* ---- Commands ---- */
 
-bool command_load(struct server *server, const struct options *options)
+bool command_load(struct server_conn *server, const struct options *options)
 {
     struct broadcast commits = {.servers = &(struct server_list){.each = server, .count = 1}};
     bool ok = upload(&commits, options) && (broadcast_error(&commits, 0) == NULL ||

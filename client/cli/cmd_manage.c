@@ -42,7 +42,7 @@ static void print_table(const knnd_report *report)
     }
 }
 
-bool command_list(struct server *server, const struct options *options)
+bool command_list(struct server_conn *server, const struct options *options)
 {
     knnd_report *report;
     if (!server_ok(server, knnd_list(server->client, &report)))
@@ -59,7 +59,7 @@ bool command_list(struct server *server, const struct options *options)
     return true;
 }
 
-bool command_info(struct server *server, const struct options *options)
+bool command_info(struct server_conn *server, const struct options *options)
 {
     knnd_report *report;
     if (!server_ok(server, knnd_info(server->client, options->name, &report)))
@@ -69,7 +69,7 @@ bool command_info(struct server *server, const struct options *options)
     return true;
 }
 
-bool command_drop(struct server *server, const struct options *options)
+bool command_drop(struct server_conn *server, const struct options *options)
 {
     if (!server_ok(server, knnd_drop(server->client, options->name)))
         return false;
@@ -80,7 +80,7 @@ bool command_drop(struct server *server, const struct options *options)
     return true;
 }
 
-bool command_stats(struct server *server, const struct options *options)
+bool command_stats(struct server_conn *server, const struct options *options)
 {
     knnd_client *client = server->client;
     knnd_report *report;

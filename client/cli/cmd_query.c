@@ -32,7 +32,7 @@ static const struct {
     [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},  [MATCHES] = {1 << 11, 1 << 17, 1 << 17},
 };
 
-struct batch {
+struct query_batch {
     struct pipeline *pipeline;
     struct job write;
     struct table_rows queries;
@@ -46,10 +46,10 @@ struct pipeline {
     knnd_client *client;
     double timeout;
     uint64_t deadline;
-    struct search *search;
+    struct search_job *search;
     struct results *results;
     sem_t backlog_room;
-    struct batch ring[RING];
+    struct query_batch ring[RING];
     size_t max_in_flight;                 /* batches */
     size_t capacity;                      /* of a batch, in rows */
     uint64_t asked, answered, incomplete; /* rows; incomplete ones lack a coordinate */
@@ -60,7 +60,7 @@ struct pipeline {
 static void show_progress(const struct pipeline *pipeline)
 {
     /* Results on a terminal show their own progress, and a bar would land among them. */
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     if (pipeline->answered > 0 && pipeline->results->on_terminal && search->question->kind != PAIRS)
         return;
     double read = search->table != NULL
@@ -98,18 +98,18 @@ static bool wait_for(struct pipeline *pipeline, const knnd_call *call)
     }
 }
 
-static bool read_batch(const struct pipeline *pipeline, struct batch *batch)
+static bool read_batch(const struct pipeline *pipeline, struct query_batch *batch)
 {
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     if (search->table != NULL)
         return table_read(search->table, &batch->queries, pipeline->capacity, &batch->answers.rows);
     batch->answers.rows = MIN(pipeline->capacity, knnd_index_rows(search->index) - pipeline->asked);
     return true;
 }
 
-static void attach_rows(const struct pipeline *pipeline, struct batch *batch)
+static void attach_rows(const struct pipeline *pipeline, struct query_batch *batch)
 {
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     const struct table *table = search->table;
     size_t rows = batch->answers.rows;
     if (search->self)
@@ -125,14 +125,14 @@ static void attach_rows(const struct pipeline *pipeline, struct batch *batch)
                               table->coords.count);
 }
 
-static bool counts_incomplete(const struct search *search)
+static bool counts_incomplete(const struct search_job *search)
 {
     return !search->self && search->table->if_missing == NULL;
 }
 
-static bool submit(struct pipeline *pipeline, struct batch *batch)
+static bool submit(struct pipeline *pipeline, struct query_batch *batch)
 {
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     if (!read_batch(pipeline, batch))
         return false;
     size_t rows = batch->answers.rows;
@@ -150,7 +150,7 @@ static bool submit(struct pipeline *pipeline, struct batch *batch)
     return wait_for(pipeline, NULL);
 }
 
-static bool collect(struct pipeline *pipeline, struct batch *batch)
+static bool collect(struct pipeline *pipeline, struct query_batch *batch)
 {
     if (!wait_for(pipeline, batch->call))
         return false;
@@ -163,14 +163,14 @@ static bool collect(struct pipeline *pipeline, struct batch *batch)
 
 static void write_batch(struct job *job)
 {
-    struct batch *batch = CONTAINER_OF(job, struct batch, write);
+    struct query_batch *batch = CONTAINER_OF(job, struct query_batch, write);
     struct pipeline *pipeline = batch->pipeline;
     if (!pipeline->unwritable)
         pipeline->unwritable = !results_write(pipeline->results, &batch->answers);
     sem_post(&pipeline->backlog_room);
 }
 
-static bool deliver(struct pipeline *pipeline, struct batch *batch, struct pool *writer)
+static bool deliver(struct pipeline *pipeline, struct query_batch *batch, struct pool *writer)
 {
     if (!collect(pipeline, batch))
         return false;
@@ -214,8 +214,8 @@ static bool on_lists(const knnd_lists *lists, void *context)
 /* No batch could hold lists, so they are written as they come, and only one batch is under way. */
 static bool run_lists(struct pipeline *pipeline)
 {
-    const struct search *search = pipeline->search;
-    struct batch *batch = &pipeline->ring[0];
+    const struct search_job *search = pipeline->search;
+    struct query_batch *batch = &pipeline->ring[0];
     knnd_query_set_list_output(search->query, question_detail(search->question), search->type,
                                on_lists, pipeline);
     bool ok = true;
@@ -225,17 +225,17 @@ static bool run_lists(struct pipeline *pipeline)
     return ok;
 }
 
-static size_t point_size(const struct search *search)
+static size_t point_size(const struct search_job *search)
 {
     return search->table != NULL ? table_row_size(search->table) : 0;
 }
 
-static size_t radius_size(const struct search *search)
+static size_t radius_size(const struct search_job *search)
 {
     return search->table != NULL && search->table->radius_column != NO_COLUMN ? sizeof(double) : 0;
 }
 
-static size_t capacity_for(const struct search *search)
+static size_t capacity_for(const struct search_job *search)
 {
     enum question_kind kind = search->question->kind;
     size_t by_results = batch_limits[kind].results / MAX(search->question->k, 1);
@@ -247,7 +247,7 @@ static size_t capacity_for(const struct search *search)
  * ones takes an eighth of the time of a million queries. */
 static void *allocate_ring(struct pipeline *pipeline, size_t batches)
 {
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     size_t rows = roundup(pipeline->capacity, 2); /* which keeps doubles aligned */
     size_t answers = answers_size(search->question, search->type, rows);
     size_t radii = rows * radius_size(search);
@@ -256,7 +256,7 @@ static void *allocate_ring(struct pipeline *pipeline, size_t batches)
     char *block = must(pages_allocate(roundup(MAX(batches * each, 1), HUGE_PAGE)));
     for (size_t i = 0; i < batches; i++) {
         char *start = block + i * each;
-        struct batch *batch = &pipeline->ring[i];
+        struct query_batch *batch = &pipeline->ring[i];
         answers_place(&batch->answers, search->question, search->type, rows, start);
         batch->queries.radii = radii > 0 ? (void *)(start + answers) : NULL;
         batch->queries.points = start + answers + radii;
@@ -270,7 +270,7 @@ static void *allocate_ring(struct pipeline *pipeline, size_t batches)
 
 static void say_skipped(const struct pipeline *pipeline)
 {
-    const struct search *search = pipeline->search;
+    const struct search_job *search = pipeline->search;
     if (search->self)
         return;
     uint64_t missing =
@@ -281,7 +281,8 @@ static void say_skipped(const struct pipeline *pipeline)
     table_report_withheld(search->table);
 }
 
-static bool answer_all(const struct server *server, struct search *search, struct results *results)
+static bool answer_all(const struct server_conn *server, struct search_job *search,
+                       struct results *results)
 {
     if (!results_expect(results, search))
         return false;
@@ -314,10 +315,10 @@ static bool answer_all(const struct server *server, struct search *search, struc
     return ok;
 }
 
-bool command_query(struct server *server, const struct options *options)
+bool command_query(struct server_conn *server, const struct options *options)
 {
     struct results results;
-    struct search search = {0};
+    struct search_job search = {0};
     bool ok = results_open(&results, options) && search_open(&search, server, options) &&
               answer_all(server, &search, &results) && results_publish(&results);
     search_close(&search);

@@ -5,16 +5,16 @@
 
 #include "client/cli/server.h"
 
-/* Also loads the points of --points into a private daemon, and then prints nothing. */
-bool command_load(struct server *server, const struct options *options);
-bool command_list(struct server *server, const struct options *options);
-bool command_info(struct server *server, const struct options *options);
-bool command_drop(struct server *server, const struct options *options);
-bool command_stats(struct server *server, const struct options *options);
+/* Runs `knn load`; or with --points, fills the private daemon and prints nothing. */
+bool command_load(struct server_conn *server, const struct options *options);
+bool command_list(struct server_conn *server, const struct options *options);
+bool command_info(struct server_conn *server, const struct options *options);
+bool command_drop(struct server_conn *server, const struct options *options);
+bool command_stats(struct server_conn *server, const struct options *options);
 /* Runs radius, pairs and match too, since the options hold the question. */
-bool command_query(struct server *server, const struct options *options);
-bool command_histogram(struct server *server, const struct options *options);
-bool command_bench(struct server *server, const struct options *options);
+bool command_query(struct server_conn *server, const struct options *options);
+bool command_histogram(struct server_conn *server, const struct options *options);
+bool command_bench(struct server_conn *server, const struct options *options);
 
 /* The commands for two servers or more. */
 bool command_load_replicas(const struct server_list *servers, const struct options *options);

@@ -10,7 +10,7 @@
 
 #define EXIT_USAGE 2
 
-static bool (*const commands[COMMANDS])(struct server *, const struct options *) = {
+static bool (*const commands[COMMANDS])(struct server_conn *, const struct options *) = {
     [LOAD] = command_load,    [LIST] = command_list,         [INFO] = command_info,
     [DROP] = command_drop,    [STATS] = command_stats,       [QUERY] = command_query,
     [RADIUS] = command_query, [PAIR_COUNTS] = command_query, [HISTOGRAM] = command_histogram,
@@ -48,8 +48,10 @@ int main(int argc, char **argv)
     }
 
     bool ok = true;
-    if (options.help)
-        options_print_help(options.command);
+    if (options.help && options.command == NO_COMMAND)
+        options_print_help();
+    else if (options.help)
+        options_print_command_help(options.command);
     else if (options.version)
         puts("knn " KNND_VERSION);
     else

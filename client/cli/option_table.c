@@ -290,7 +290,7 @@ static const struct option_spec *print_up_to_common(const struct option_spec *he
     return heading;
 }
 
-static void print_full_help(void)
+void options_print_help(void)
 {
     puts("Usage: knn COMMAND [OPTION...]\n"
          "Find exact nearest neighbours with a knnd server.\n"
@@ -308,7 +308,7 @@ static void print_full_help(void)
          "The exit status is 1 if the data or the server refuses, and 2 for a bad option.");
 }
 
-static void print_command_help(enum command command)
+void options_print_command_help(enum command command)
 {
     unsigned mask = commands[command].mask;
     char label[HELP_LABEL_SIZE];
@@ -322,12 +322,4 @@ static void print_command_help(enum command command)
     next = print_up_to_common(next, mask);
     puts("\nCommon options, which knn --help explains:");
     print_labels(next, mask);
-}
-
-void options_print_help(enum command command)
-{
-    if (command == NO_COMMAND)
-        print_full_help();
-    else
-        print_command_help(command);
 }

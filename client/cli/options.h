@@ -28,7 +28,7 @@ enum command {
 #define QUERY_COMMANDS (FOR(QUERY) | FOR(RADIUS) | FOR(PAIR_COUNTS))
 #define INDEX_COMMANDS (QUERY_COMMANDS | FOR(HISTOGRAM) | FOR(MATCH) | FOR(BENCH))
 #define REPLICA_COMMANDS (FOR(LOAD) | FOR(INFO) | FOR(DROP)) /* may have several servers */
-/* Those commands, but only when they are given --points; and bench, when it is given --verify. */
+/* These bits stand for commands that are given --points, and for bench given --verify. */
 #define WITH_POINTS(commands) ((commands) << 16)
 #define WITH_VERIFY (1U << 15)
 _Static_assert(FOR(NO_COMMAND) < WITH_VERIFY, "the sets need more bits");
@@ -99,7 +99,7 @@ extern const struct program knn_program;
 /* The options borrow argv. Free their bins even on failure, which is reported. */
 bool options_parse(struct options *options, int argc, char **argv);
 
-/* Prints the help of one command, or for NO_COMMAND that of all. */
-void options_print_help(enum command command);
+void options_print_help(void);
+void options_print_command_help(enum command command);
 
 #endif

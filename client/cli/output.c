@@ -56,7 +56,7 @@ void temporary_register(const char *path)
     paths[count++] = must(strdup(path));
 }
 
-static bool failed(const struct output *output)
+static bool failed(const struct output_file *output)
 {
     return COMPLAIN("%s: %s", output->name, strerror(errno));
 }
@@ -236,7 +236,7 @@ static mode_t mode_for(const char *path)
     return stat(path, &status) == 0 ? status.st_mode & 0777 : 0666 & ~mask;
 }
 
-static bool open_temporary(struct output *output)
+static bool open_temporary(struct output_file *output)
 {
     output->path = resolve(output->name);
     if (output->path == NULL || (access(output->path, W_OK) != 0 && errno != ENOENT))
@@ -251,11 +251,11 @@ static bool open_temporary(struct output *output)
     return true;
 }
 
-bool output_open(struct output *output, const char *path)
+bool output_open(struct output_file *output, const char *path)
 {
-    *output = (struct output){.name = path};
+    *output = (struct output_file){.name = path};
     if (is_standard_output(path)) {
-        *output = (struct output){.file = stdout, .name = "standard output"};
+        *output = (struct output_file){.file = stdout, .name = "standard output"};
         return true;
     }
     if (!is_stream(path))
@@ -264,13 +264,13 @@ bool output_open(struct output *output, const char *path)
     return output->file != NULL || failed(output);
 }
 
-bool output_flush(struct output *output)
+bool output_flush(struct output_file *output)
 {
     return output->file == NULL || (fflush(output->file) == 0 && !ferror(output->file)) ||
            failed(output);
 }
 
-bool output_finish(struct output *output)
+bool output_finish(struct output_file *output)
 {
     if (!output_flush(output))
         return false;
@@ -281,13 +281,13 @@ bool output_finish(struct output *output)
     return closed == 0 || failed(output);
 }
 
-bool output_publish(struct output *output)
+bool output_publish(struct output_file *output)
 {
     return output->temporary == NULL || rename(output->temporary, output->path) == 0 ||
            failed(output);
 }
 
-void output_close(struct output *output)
+void output_close(struct output_file *output)
 {
     if (output->file != NULL && output->file != stdout)
         fclose(output->file);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* Zeroed is no output, which all but output_open() accept. */
-struct output {
+struct output_file {
     FILE *file;
     const char *name;
     /* These are NULL for standard output, a pipe or a device, which are written directly. */
@@ -26,19 +26,19 @@ const char *output_conflicting_format(const char *path, enum output_type type);
 
 /* "-" is standard output. A regular file gets tabs for CSV's commas if it is named .tsv, and is
  * compressed if it is named .gz. Close it even if this fails. */
-bool output_open(struct output *output, const char *path);
+bool output_open(struct output_file *output, const char *path);
 
 /* Flushes, and returns whether every write so far has succeeded. */
-bool output_flush(struct output *output);
+bool output_flush(struct output_file *output);
 
 /* Ends the writing: the last step that is at all likely to fail. */
-bool output_finish(struct output *output);
+bool output_finish(struct output_file *output);
 
 /* Gives a finished file its name. */
-bool output_publish(struct output *output);
+bool output_publish(struct output_file *output);
 
 /* A file that was not published is removed when the program ends. */
-void output_close(struct output *output);
+void output_close(struct output_file *output);
 
 /* The path may be NULL. */
 bool is_standard_output(const char *path);

@@ -200,7 +200,7 @@ bool results_open(struct results *results, const struct options *options)
     return true;
 }
 
-bool results_expect(struct results *results, const struct search *search)
+bool results_expect(struct results *results, const struct search_job *search)
 {
     results->type = search->type;
     results->expected_rows = search->self ? knnd_index_rows(search->index) : search->table->rows;
@@ -210,7 +210,7 @@ bool results_expect(struct results *results, const struct search *search)
         add_kept_names(&results->csv, search->table, search->question->kind);
     buffer_add(&results->csv, "\n", 1);
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
-        const struct output *output = &results->outputs[array];
+        const struct output_file *output = &results->outputs[array];
         if (results->expected_rows == UNKNOWN && output->file != NULL && output->temporary == NULL)
             return COMPLAIN("%s: a .npy starts with its number of rows, so for queries from text "
                             "it must be a regular file",
@@ -297,7 +297,7 @@ bool results_write_lists(struct results *results, const knnd_lists *lists,
 static bool correct_headers(const struct results *results)
 {
     for (enum result array = RESULT_IDS; array <= RESULT_DISTANCES; array++) {
-        const struct output *output = &results->outputs[array];
+        const struct output_file *output = &results->outputs[array];
         if (output->file == NULL || results->expected_rows != UNKNOWN)
             continue;
         if (fseek(output->file, 0, SEEK_SET) != 0)

@@ -13,7 +13,7 @@ enum result {
 };
 
 struct results {
-    struct output outputs[RESULTS];
+    struct output_file outputs[RESULTS];
     struct buffer csv; /* not yet written. It starts with the header */
     uint64_t rank;     /* the next, in a list that continues in the next piece */
     bool on_terminal;  /* the CSV goes to a terminal */
@@ -29,7 +29,7 @@ struct results {
 bool results_open(struct results *results, const struct options *options);
 
 /* Takes the types and the number of rows from the search, before the first write. */
-bool results_expect(struct results *results, const struct search *search);
+bool results_expect(struct results *results, const struct search_job *search);
 
 /* Must be called at least once, even without rows, for the headers. */
 bool results_write(struct results *results, const struct answers *answers);

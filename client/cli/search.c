@@ -223,9 +223,10 @@ static bool check_kind(const knnd_index *index, const struct options *options)
                name, knnd_metric_name(knnd_index_metric(index)));
 }
 
-bool search_open(struct search *search, struct server *server, const struct options *options)
+bool search_open(struct search_job *search, struct server_conn *server,
+                 const struct options *options)
 {
-    *search = (struct search){.question = &options->question, .self = options->self};
+    *search = (struct search_job){.question = &options->question, .self = options->self};
     if (options->question.k > knnd_server_max_k(server->client))
         return COMPLAIN("k is %u, above the server's limit of %u", options->question.k,
                         knnd_server_max_k(server->client));
@@ -256,7 +257,7 @@ bool search_open(struct search *search, struct server *server, const struct opti
     return true;
 }
 
-void search_close(struct search *search)
+void search_close(struct search_job *search)
 {
     knnd_query_free(search->query);
     knnd_report_free(search->report);

@@ -47,7 +47,7 @@ void items_attach(struct buffer *items, const struct question *question, const i
                   size_t rows, uint32_t columns, knnd_query *query);
 
 /* One generation of an index, and queries that fit it. */
-struct search {
+struct search_job {
     const struct question *question;
     const knnd_index *index;
     knnd_dtype type; /* the index's, and so the distances' */
@@ -58,7 +58,8 @@ struct search {
 };
 
 /* Loads the index first, if the daemon is private. Close the search even on failure. */
-bool search_open(struct search *search, struct server *server, const struct options *options);
-void search_close(struct search *search);
+bool search_open(struct search_job *search, struct server_conn *server,
+                 const struct options *options);
+void search_close(struct search_job *search);
 
 #endif

@@ -135,7 +135,7 @@ static const char *advice_for(knnd_status status, const char *message)
     }
 }
 
-knnd_client *server_connect(const struct server *server)
+knnd_client *server_connect(const struct server_conn *server)
 {
     knnd_client *client = must(knnd_client_new());
     knnd_set_timeout(client, server->timeout);
@@ -152,15 +152,15 @@ knnd_client *server_connect(const struct server *server)
     return NULL;
 }
 
-static bool server_open(struct server *server, const char *address, knnd_options *access,
+static bool server_open(struct server_conn *server, const char *address, knnd_options *access,
                         const struct options *options)
 {
     /* Retries would hide failures from a benchmark, and nothing restarts a private daemon. */
     bool retries = options->command != BENCH && !options->private_daemon;
-    *server = (struct server){.address = address,
-                              .options = access,
-                              .timeout = options->timeout,
-                              .retry = retries ? options->retry : 0};
+    *server = (struct server_conn){.address = address,
+                                   .options = access,
+                                   .timeout = options->timeout,
+                                   .retry = retries ? options->retry : 0};
     if (options->private_daemon) {
         server->daemon = allocate(1, sizeof *server->daemon);
         if (!make_folder(server->daemon) || !spawn(server->daemon))
@@ -173,7 +173,7 @@ static bool server_open(struct server *server, const char *address, knnd_options
     return server->client != NULL;
 }
 
-bool server_ok(const struct server *server, knnd_status status)
+bool server_ok(const struct server_conn *server, knnd_status status)
 {
     return status == KNND_OK ||
            COMPLAIN("%s%s", knnd_error(server->client),

@@ -5,7 +5,7 @@
 
 #include "client/cli/options.h"
 
-struct server {
+struct server_conn {
     knnd_client *client;
     const char *address;   /* NULL for the library's default */
     knnd_options *options; /* borrowed, and shared by every connection */
@@ -14,16 +14,16 @@ struct server {
 };
 
 /* Opens another connection to the server, or returns NULL. */
-knnd_client *server_connect(const struct server *server);
+knnd_client *server_connect(const struct server_conn *server);
 
 /* Checks the status of a blocking function on the server's client. */
-bool server_ok(const struct server *server, knnd_status status);
+bool server_ok(const struct server_conn *server, knnd_status status);
 
 /* Every server that a command was given. Only load, info and drop take several. */
 struct server_list {
-    struct server *each;  /* in the order given */
-    size_t count;         /* at least 1 */
-    knnd_options *access; /* one for all, because a token's file may be a pipe */
+    struct server_conn *each; /* in the order given */
+    size_t count;             /* at least 1 */
+    knnd_options *access;     /* one for all, because a token's file may be a pipe */
 };
 
 /* Connects to every server, and fails unless it reaches all. Close the list even then. */

@@ -77,7 +77,7 @@ enum angle_base {
 struct angle {
     double value;         /* in its base */
     enum angle_base base; /* as its marks or its hemisphere show */
-    enum role role;       /* as its hemisphere or its hours show */
+    enum axis_role role;  /* as its hemisphere or its hours show */
     bool is_declination;  /* it has a sign and three fields or letters, unlike a time zone */
     bool is_marked;       /* it is more than a plain number */
     bool is_distinct;     /* unlike 12E, 3d or 5 12, it can only be an angle or a time */
@@ -90,7 +90,7 @@ bool angle_parse(const char *text, struct angle *angle);
 /* How to bring a coordinate to its table's unit. */
 struct conversion {
     double scale;         /* for a plain number */
-    enum role role;       /* LONGITUDE or LATITUDE if it may be written as an angle, else NO_ROLE */
+    enum axis_role role;  /* LONGITUDE or LATITUDE if it may be written as an angle, else NO_ROLE */
     enum angle_base base; /* for an angle that does not show its own */
     double degree;        /* one degree, in the table's unit */
 };

@@ -10,7 +10,7 @@ static bool check_whole_angles(const struct table *table)
     for (uint32_t j = 0; j < table->coords.count; j++) {
         uint32_t column = table->coords.columns[j];
         const struct column *each = &table->columns[column], *next = each + 1;
-        enum role role = each->meaning.role;
+        enum axis_role role = each->meaning.role;
         if (role_is_angle(role) && each->content == CONTENT_NUMBERS && column + 1 < table->width &&
             (next->hemispheres == role || (each->is_integral && next->meaning.role == role)))
             return COMPLAIN("%s: column '%s' seems to go on in the next; join them in one cell, or "
@@ -35,7 +35,7 @@ static bool check_frame(const struct table *table, const struct coordinate_spec 
     return !table->guessed;
 }
 
-static bool is_named_as(const struct table *table, uint32_t dimension, enum role role)
+static bool is_named_as(const struct table *table, uint32_t dimension, enum axis_role role)
 {
     const struct meaning *meaning = &table_coordinate(table, dimension)->meaning;
     return meaning->role == role || meaning->role == role_counterpart(role);

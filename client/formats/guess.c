@@ -50,8 +50,8 @@ static unsigned rank_of(const struct column *column)
 }
 
 /* Excluded columns do not count, and the frame matters only for angles. */
-static struct role_match find_role(const struct table *table, enum role role, enum sky_frame frame,
-                                   bool is_sphere)
+static struct role_match find_role(const struct table *table, enum axis_role role,
+                                   enum sky_frame frame, bool is_sphere)
 {
     struct role_match best = {NO_COLUMN, NO_COLUMN};
     unsigned least = UINT_MAX;
@@ -73,7 +73,7 @@ static struct role_match find_role(const struct table *table, enum role role, en
 static struct role_matches find_axes(const struct table *table)
 {
     struct role_matches axes = {0};
-    for (enum role role = X_AXIS; role <= Z_AXIS; role++) {
+    for (enum axis_role role = X_AXIS; role <= Z_AXIS; role++) {
         axes.each[axes.count] = find_role(table, role, DEFAULT_FRAME, false);
         if (axes.each[axes.count].column == NO_COLUMN)
             break;

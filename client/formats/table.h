@@ -103,8 +103,8 @@ struct column {
     char *unit;             /* as the file states it, or NULL */
     struct meaning meaning; /* from its name; or if that gives no role, from its cells */
     enum content content;
-    enum role role_of_cells; /* as 52.52N or a WKT point shows */
-    enum role hemispheres;   /* LATITUDE if it holds only N and S, LONGITUDE if only E and W */
+    enum axis_role role_of_cells; /* as 52.52N or a WKT point shows */
+    enum axis_role hemispheres;   /* LATITUDE if it holds only N and S, LONGITUDE if only E and W */
     bool fits_float32;
     bool is_integral;   /* as far as the start of the file shows */
     bool has_positions; /* text such as -02:27:30 or 1.5, 2.5, which a guess must not pass over */

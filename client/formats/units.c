@@ -25,7 +25,7 @@ char *unit_copy(const char *text)
 
 /* Whether a unit can be a distance on the Earth. A megaparsec cannot, and "nm" there is a nautical
  * mile. */
-static bool suits_earth(const struct unit *unit)
+static bool suits_earth(const struct unit_def *unit)
 {
     return unit->kind == UNIT_ANGLE ||
            (unit->kind == UNIT_LENGTH && unit->size >= 1e-3 && unit->size <= 2e3);
@@ -34,7 +34,7 @@ static bool suits_earth(const struct unit *unit)
 /* The factor from one unit to another, or NaN if there is none. It is 1 if either is NULL. */
 static double factor(const char *from, const char *to, bool is_on_earth)
 {
-    const struct unit *source = vocabulary_find_unit(from), *target = vocabulary_find_unit(to);
+    const struct unit_def *source = vocabulary_find_unit(from), *target = vocabulary_find_unit(to);
     if (source == NULL || target == NULL) /* case counts, as in mJy and MJy */
         return from == NULL || to == NULL || strcmp(from, to) == 0 ? 1 : NAN;
     if (is_on_earth ? !suits_earth(source) : source->kind != target->kind)
@@ -70,7 +70,7 @@ static const char *unit_of(const struct table *table, uint32_t column)
     return is_measure && each->meaning.unit != NULL ? each->meaning.unit->name : NULL;
 }
 
-static enum role role_of_coordinate(const struct table *table, uint32_t dimension)
+static enum axis_role role_of_coordinate(const struct table *table, uint32_t dimension)
 {
     if (table->is_sphere)
         return dimension == 0 ? LONGITUDE : LATITUDE;
@@ -124,7 +124,7 @@ static bool take_given_units(struct table *table)
 static const char *spelling_of(const struct table *table, uint32_t dimension)
 {
     const char *unit = unit_of(table, table->coords.columns[dimension]);
-    const struct unit *known = vocabulary_find_unit(unit);
+    const struct unit_def *known = vocabulary_find_unit(unit);
     if (unit_is_hours(known))
         return role_of_coordinate(table, dimension) == LONGITUDE ? "deg" : unit;
     return known != NULL ? known->name : unit != NULL ? unit : "";

@@ -37,14 +37,14 @@ enum word_class {
 #define ROLE_WORDS (ANGLE_WORDS | WORD_X | WORD_Y | WORD_Z)
 #define FRAME_WORDS (WORD_GALACTIC | WORD_ECLIPTIC | WORD_B1950)
 
-const struct unit *vocabulary_find_unit(const char *text)
+const struct unit_def *vocabulary_find_unit(const char *text)
 {
     static const struct spelling {
         const char *text;
-        struct unit unit;
+        struct unit_def unit;
     } spellings[] = {SPELLINGS};
 
-    const struct unit *in_other_case = NULL;
+    const struct unit_def *in_other_case = NULL;
     for (size_t i = 0; text != NULL && i < sizeof spellings / sizeof *spellings; i++) {
         if (strcmp(spellings[i].text, text) == 0)
             return &spellings[i].unit;
@@ -54,7 +54,7 @@ const struct unit *vocabulary_find_unit(const char *text)
     return in_other_case;
 }
 
-bool unit_is_hours(const struct unit *unit)
+bool unit_is_hours(const struct unit_def *unit)
 {
     return unit != NULL && strcmp(unit->name, "hourangle") == 0;
 }
@@ -121,8 +121,8 @@ static unsigned classes_of(const char *word)
 
 /* A name's words, apart from a unit at its end. */
 struct name_words {
-    const struct unit *unit;             /* the unit at its end */
-    const struct unit *inner_unit;       /* a unit of angle within it, as in ra_rad_j2000 */
+    const struct unit_def *unit;         /* the unit at its end */
+    const struct unit_def *inner_unit;   /* a unit of angle within it, as in ra_rad_j2000 */
     unsigned any, last, last_of_letters; /* sets of word classes */
     unsigned count, numbers;
     unsigned significant; /* how many are neither fillers nor frames */
@@ -130,9 +130,9 @@ struct name_words {
 
 /* The unit that a word spells beside words of those classes, or NULL. Elsewhere rad may be short
  * for radius, and h for half. */
-static const struct unit *unit_beside(unsigned classes, const char *word)
+static const struct unit_def *unit_beside(unsigned classes, const char *word)
 {
-    const struct unit *unit = vocabulary_find_unit(word);
+    const struct unit_def *unit = vocabulary_find_unit(word);
     if (unit != NULL && strcasecmp(word, "rad") == 0)
         return classes & (ROLE_WORDS | WORD_RADIUS) ? unit : NULL;
     if (unit_is_hours(unit))
@@ -149,7 +149,8 @@ static struct name_words read_words(const char *name)
         bool may_be_unit = words.count > 0 && !take_word(&(const char *){name}, next);
         if (may_be_unit && (words.unit = unit_beside(words.any | vague, word)) != NULL)
             break;
-        const struct unit *unit = strlen(word) >= strlen("rad") ? vocabulary_find_unit(word) : NULL;
+        const struct unit_def *unit =
+            strlen(word) >= strlen("rad") ? vocabulary_find_unit(word) : NULL;
         if (unit != NULL && unit->kind == UNIT_ANGLE)
             words.inner_unit = unit;
         unsigned classes = words.last = classes_of(word);
@@ -163,7 +164,7 @@ static struct name_words read_words(const char *name)
     return words;
 }
 
-static enum role role_of(const struct name_words *words)
+static enum axis_role role_of(const struct name_words *words)
 {
     /* A longitude comes first because beside one, as in dec_long_va, dec is for decimal. */
     static const unsigned classes[] = {[LONGITUDE] = WORD_LONGITUDE,
@@ -171,7 +172,7 @@ static enum role role_of(const struct name_words *words)
                                        [X_AXIS] = WORD_X,
                                        [Y_AXIS] = WORD_Y,
                                        [Z_AXIS] = WORD_Z};
-    for (enum role role = LONGITUDE; role <= Z_AXIS; role++) {
+    for (enum axis_role role = LONGITUDE; role <= Z_AXIS; role++) {
         if (words->any & classes[role])
             return role_is_angle(role) || words->significant == 1 ? role : NO_ROLE;
     }
@@ -186,8 +187,8 @@ struct meaning vocabulary_interpret(const char *name)
     /* VizieR starts the name of an error with e_. */
     bool is_disqualified =
         words.any & (WORD_SPOILER | WORD_IDENTIFIER) || strncmp(name, "e_", 2) == 0;
-    enum role role = role_of(&words);
-    const struct unit *unit = words.unit;
+    enum axis_role role = role_of(&words);
+    const struct unit_def *unit = words.unit;
     if (unit == NULL &&
         (role == LONGITUDE || (role == LATITUDE && !unit_is_hours(words.inner_unit))))
         unit = words.inner_unit;

@@ -11,14 +11,14 @@ enum unit_kind {
     UNIT_PIXEL,
 };
 
-struct unit {
+struct unit_def {
     const char *name;
     enum unit_kind kind;
     double size; /* in degrees or metres */
 };
 
 /* Which coordinate a column is. */
-enum role {
+enum axis_role {
     NO_ROLE,
     LONGITUDE,
     LATITUDE,
@@ -39,8 +39,8 @@ enum sky_frame {
 
 /* What a column's name says about it. A zeroed struct says nothing. */
 struct meaning {
-    const struct unit *unit; /* stated in the name, or NULL */
-    enum role role;
+    const struct unit_def *unit; /* stated in the name, or NULL */
+    enum axis_role role;
     enum sky_frame frame;
     bool is_qualified;      /* pickup_lon: ranks after plain lon */
     bool is_vague;          /* b: need not be a latitude */
@@ -57,20 +57,20 @@ struct meaning {
 struct meaning vocabulary_interpret(const char *name);
 
 /* Returns the unit that the text spells, or NULL. The text may be NULL. */
-const struct unit *vocabulary_find_unit(const char *text);
+const struct unit_def *vocabulary_find_unit(const char *text);
 
 /* The unit may be NULL. */
-bool unit_is_hours(const struct unit *unit);
+bool unit_is_hours(const struct unit_def *unit);
 
-static inline bool role_is_angle(enum role role)
+static inline bool role_is_angle(enum axis_role role)
 {
     return role == LONGITUDE || role == LATITUDE;
 }
 
 /* Pairs longitude with x and latitude with y, as on a map. Other roles give NO_ROLE. */
-static inline enum role role_counterpart(enum role role)
+static inline enum axis_role role_counterpart(enum axis_role role)
 {
-    static const enum role counterparts[Z_AXIS + 1] = {
+    static const enum axis_role counterparts[Z_AXIS + 1] = {
         [LONGITUDE] = X_AXIS, [LATITUDE] = Y_AXIS, [X_AXIS] = LONGITUDE, [Y_AXIS] = LATITUDE};
     return counterparts[role];
 }

@@ -151,7 +151,7 @@ void call_fail_bad_reply(knnd_call *call)
 struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, void *body)
 {
     knnd_client *client = call->client;
-    struct connection *connection = &client->connection;
+    struct client_conn *connection = &client->connection;
 
     Knnd__Request message = connection_request(connection, which, body);
     int wait = milliseconds_until(call->deadline);

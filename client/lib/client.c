@@ -106,7 +106,7 @@ const char *knnd_error(const knnd_client *client)
 
 void client_cancel(knnd_client *client, uint64_t id)
 {
-    struct connection *connection = &client->connection;
+    struct client_conn *connection = &client->connection;
     if (!is_open(client))
         return;
     Knnd__Cancel cancel = KNND__CANCEL__INIT;
@@ -174,7 +174,7 @@ static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 
 static bool take_frames(knnd_client *client)
 {
-    struct connection *connection = &client->connection;
+    struct client_conn *connection = &client->connection;
     struct arena *arena = &client->arena;
     for (;;) {
         const uint8_t *message;
@@ -276,7 +276,7 @@ uint64_t knnd_poll_serial(const knnd_client *client)
 
 short knnd_poll_events(const knnd_client *client)
 {
-    const struct connection *connection = &client->connection;
+    const struct client_conn *connection = &client->connection;
     bool has_more = connection->state == CONNECTION_CONNECTING ||
                     channel_has_output(&connection->channel) || next_sender(client) != NULL;
     return (short)(has_more ? POLLIN | POLLOUT : POLLIN);
@@ -314,7 +314,7 @@ knnd_status client_connect(knnd_client *client)
 
 knnd_status knnd_connect_with(knnd_client *client, const char *address, knnd_options *options)
 {
-    struct connection *connection = &client->connection;
+    struct client_conn *connection = &client->connection;
     disconnect(client, KNND_CONNECTION, "the connection was replaced");
     if (!connection_set_server(connection, access_address(address), options)) {
         knnd_status status = connection->failure.status;

@@ -23,14 +23,14 @@ struct retry {
     struct failure cause; /* of the latest pause */
 };
 
-struct owner_id {
+struct owner_key {
     uint8_t bytes[16];
     bool is_set;
 };
 
 /* The owner of a client's temporary indexes. */
 struct owner {
-    struct owner_id id;      /* for new temporary indexes */
+    struct owner_key id;     /* for new temporary indexes */
     knnd_client *keep_alive; /* a second client, whose connection keeps `id` alive; or NULL */
     struct list in_process;
     struct list names; /* of struct temporary_name */
@@ -38,12 +38,12 @@ struct owner {
 
 struct temporary_name {
     struct list link;
-    struct owner_id owner; /* which may be an earlier one, or that of a parent process */
+    struct owner_key owner; /* which may be an earlier one, or that of a parent process */
     char name[];
 };
 
 struct knnd_client {
-    struct connection connection;
+    struct client_conn connection;
     struct retry retry;
     struct owner owner;
     struct arena arena;              /* holds the latest reply */
@@ -93,8 +93,8 @@ struct knnd_call {
     struct list in_client, in_sending;
     struct list requests;
     unsigned request_count;
-    struct list to_resend; /* requeued requests */
-    struct owner_id owner; /* named in each request */
+    struct list to_resend;  /* requeued requests */
+    struct owner_key owner; /* named in each request */
     uint64_t deadline;
     uint64_t retry_time;
     uint64_t retry_deadline; /* NEVER, unless an attempt has failed since the last progress */
@@ -208,7 +208,7 @@ void owner_clear(struct owner *owner);
 knnd_status owner_open(knnd_client *client);
 
 /* Returns the owner of the temporary index of this name, or an id that is not set. */
-struct owner_id owner_of(const struct owner *owner, const char *name);
+struct owner_key owner_of(const struct owner *owner, const char *name);
 
 /* Returns a name to free() or to give to owner_remember(), or NULL. */
 struct temporary_name *temporary_name_new(const char *name);
@@ -243,7 +243,7 @@ static inline ProtobufCBinaryData bytes_of(const void *array, size_t item_size, 
 }
 
 /* A ragged array: rows of any lengths, end to end. Its elements are items, keywords or text. */
-struct ragged {
+struct ragged_rows {
     const void *elements;
     size_t element_size;
     const uint64_t *offsets; /* where each row starts, and then the end */
@@ -255,17 +255,17 @@ struct ragged_budget {
 };
 
 /* Fails the call and returns false unless the rows could be sent. */
-bool ragged_check(knnd_call *call, const struct ragged *ragged, size_t rows);
+bool ragged_check(knnd_call *call, const struct ragged_rows *ragged, size_t rows);
 
 /* How many of `rows` rows from `first` fit in one request; at least 1, if there are any. */
-size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragged, size_t first,
-                               size_t rows, struct ragged_budget budget);
+size_t ragged_rows_per_request(const knnd_call *call, const struct ragged_rows *ragged,
+                               size_t first, size_t rows, struct ragged_budget budget);
 
 /* A `bytes` field that borrows the rows' elements. */
-ProtobufCBinaryData ragged_bytes(const struct ragged *ragged, size_t first, size_t rows);
+ProtobufCBinaryData ragged_bytes(const struct ragged_rows *ragged, size_t first, size_t rows);
 
 /* Makes a field of the rows' lengths, whose data the caller frees; or fails the call. */
-bool ragged_lengths(knnd_call *call, const struct ragged *ragged, size_t first, size_t rows,
+bool ragged_lengths(knnd_call *call, const struct ragged_rows *ragged, size_t first, size_t rows,
                     ProtobufCBinaryData *lengths);
 
 #endif

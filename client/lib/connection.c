@@ -23,7 +23,7 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-static void forget_addresses(struct connection *connection)
+static void forget_addresses(struct client_conn *connection)
 {
     if (connection->found != NULL)
         freeaddrinfo(connection->found);
@@ -31,7 +31,7 @@ static void forget_addresses(struct connection *connection)
 }
 
 /* Starts to connect a new socket. Returns 0 or an errno value. */
-static int try_address(struct connection *connection, const struct sockaddr *peer, socklen_t size)
+static int try_address(struct client_conn *connection, const struct sockaddr *peer, socklen_t size)
 {
     channel_close(&connection->channel);
     int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -50,7 +50,7 @@ static int try_address(struct connection *connection, const struct sockaddr *pee
 }
 
 /* After an error, tries the remaining addresses until one does not fail at once. */
-static bool try_next_addresses(struct connection *connection, int error)
+static bool try_next_addresses(struct client_conn *connection, int error)
 {
     for (struct addrinfo **next = &connection->untried; error != 0 && *next != NULL;
          *next = (*next)->ai_next)
@@ -58,7 +58,7 @@ static bool try_next_addresses(struct connection *connection, int error)
     return error == 0 || FAIL(&connection->failure, KNND_CONNECTION, "%s", strerror(error));
 }
 
-static bool try_unix_address(struct connection *connection, const struct sockaddr_un *address)
+static bool try_unix_address(struct client_conn *connection, const struct sockaddr_un *address)
 {
     int error = try_address(connection, (const void *)address, sizeof *address);
     if (error == EAGAIN)
@@ -70,7 +70,7 @@ static bool try_unix_address(struct connection *connection, const struct sockadd
     return try_next_addresses(connection, error);
 }
 
-bool connection_open(struct connection *connection, uint64_t deadline)
+bool connection_open(struct client_conn *connection, uint64_t deadline)
 {
     const struct address *address = &connection->address;
     connection->state = CONNECTION_CONNECTING;
@@ -88,14 +88,14 @@ bool connection_open(struct connection *connection, uint64_t deadline)
 
 /* ---- The connection ---- */
 
-void connection_init(struct connection *connection)
+void connection_init(struct client_conn *connection)
 {
     *connection =
-        (struct connection){.failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER};
+        (struct client_conn){.failure = {KNND_CONNECTION, "not connected"}, .deadline = NEVER};
     channel_init(&connection->channel);
 }
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct client_conn *connection)
 {
     forget_addresses(connection);
     channel_close(&connection->channel);
@@ -103,7 +103,7 @@ static void close_connection(struct connection *connection)
     connection->deadline = NEVER;
 }
 
-void connection_clear_server(struct connection *connection)
+void connection_clear_server(struct client_conn *connection)
 {
     close_connection(connection);
     knnd_options_free(connection->options);
@@ -112,7 +112,7 @@ void connection_clear_server(struct connection *connection)
     connection->has_been_open = connection->has_been_accepted = false;
 }
 
-bool connection_set_server(struct connection *connection, const char *address,
+bool connection_set_server(struct client_conn *connection, const char *address,
                            knnd_options *options)
 {
     const char *problem = address_parse(&connection->address, address);
@@ -125,14 +125,14 @@ bool connection_set_server(struct connection *connection, const char *address,
 }
 
 /* Whether the failure may be that the server lacks TLS, which only the token called for. */
-static bool lacks_implied_tls(const struct connection *connection)
+static bool lacks_implied_tls(const struct client_conn *connection)
 {
     const struct tls *tls = connection->channel.tls;
     return tls != NULL && connection->options->tls_context == NULL && !tls_is_verified(tls) &&
            connection->failure.status != KNND_UNTRUSTED;
 }
 
-void connection_abort(struct connection *connection)
+void connection_abort(struct client_conn *connection)
 {
     struct failure *failure = &connection->failure;
     if (lacks_implied_tls(connection))
@@ -150,7 +150,7 @@ void connection_abort(struct connection *connection)
     close_connection(connection);
 }
 
-Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
+Knnd__Request connection_request(struct client_conn *connection, Knnd__Request__BodyCase which,
                                  void *body)
 {
     Knnd__Request request = KNND__REQUEST__INIT;
@@ -170,7 +170,7 @@ static bool token_needs_tls(const knnd_options *options, int fd)
            !(endpoint_of_peer(&peer, fd) && endpoint_is_loopback(&peer));
 }
 
-static bool start_tls(struct connection *connection)
+static bool start_tls(struct client_conn *connection)
 {
     knnd_options *options = connection->options;
     if (options == NULL ||
@@ -186,7 +186,7 @@ static bool start_tls(struct connection *connection)
 }
 
 /* With TLS, the Hello and its token stay queued until the server is verified. */
-static bool queue_hello(struct connection *connection)
+static bool queue_hello(struct client_conn *connection)
 {
     Knnd__Hello hello = KNND__HELLO__INIT;
     hello.protocol = WIRE_VERSION;
@@ -197,7 +197,7 @@ static bool queue_hello(struct connection *connection)
            FAIL_NO_MEMORY(&connection->failure);
 }
 
-bool connection_advance(struct connection *connection)
+bool connection_advance(struct client_conn *connection)
 {
     if (connection->state == CONNECTION_CLOSED || connection->state == CONNECTION_OPEN)
         return true;
@@ -220,7 +220,7 @@ bool connection_advance(struct connection *connection)
 
 /* ---- Replies about the connection ---- */
 
-static void take_welcome(struct connection *connection, const Knnd__Welcome *welcome)
+static void take_welcome(struct client_conn *connection, const Knnd__Welcome *welcome)
 {
     snprintf(connection->server.version, sizeof connection->server.version, "%s", welcome->version);
     snprintf(connection->server.device, sizeof connection->server.device, "%s", welcome->device);
@@ -243,7 +243,7 @@ static knnd_status status_of_connection_error(const Knnd__Error *error)
     return status == KNND_DEADLINE || error->retry ? KNND_CONNECTION : status;
 }
 
-bool connection_receive(struct connection *connection, const Knnd__Reply *reply)
+bool connection_receive(struct client_conn *connection, const Knnd__Reply *reply)
 {
     struct failure *failure = &connection->failure;
     bool is_unsent = reply->id > connection->last_id;

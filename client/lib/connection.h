@@ -17,7 +17,7 @@ enum connection_state {
     CONNECTION_OPEN,
 };
 
-struct connection {
+struct client_conn {
     enum connection_state state;
     struct failure failure;                /* why it was last closed */
     uint64_t deadline;                     /* for opening, or NEVER */
@@ -40,37 +40,37 @@ struct connection {
     } server; /* from the latest Welcome */
 };
 
-void connection_init(struct connection *connection);
+void connection_init(struct client_conn *connection);
 
 /* Sets the server of a closed connection. */
-bool connection_set_server(struct connection *connection, const char *address,
+bool connection_set_server(struct client_conn *connection, const char *address,
                            knnd_options *options);
 
 /* Closes the connection, and leaves it with no server. */
-void connection_clear_server(struct connection *connection);
+void connection_clear_server(struct client_conn *connection);
 
 /* Whether the channel can be read and written. */
-static inline bool connection_has_channel(const struct connection *connection)
+static inline bool connection_has_channel(const struct client_conn *connection)
 {
     return connection->state >= CONNECTION_HANDSHAKING;
 }
 
 /* Starts to open the connection. Blocks only to look up the host. */
-bool connection_open(struct connection *connection, uint64_t deadline);
+bool connection_open(struct client_conn *connection, uint64_t deadline);
 
 /* Takes the next step in opening the connection. Reading and writing are left to the caller. */
-bool connection_advance(struct connection *connection);
+bool connection_advance(struct client_conn *connection);
 
 /* Wraps `body`, a message of the type that `which` names, in a request with the next id. */
-Knnd__Request connection_request(struct connection *connection, Knnd__Request__BodyCase which,
+Knnd__Request connection_request(struct client_conn *connection, Knnd__Request__BodyCase which,
                                  void *body);
 
 /* Takes a reply that belongs to no call: its id is 0 or was never sent, or the connection is not
  * open yet. */
-bool connection_receive(struct connection *connection, const Knnd__Reply *reply);
+bool connection_receive(struct client_conn *connection, const Knnd__Reply *reply);
 
 /* Closes the connection, and adds to `failure` whether it was open or being opened. */
-void connection_abort(struct connection *connection);
+void connection_abort(struct client_conn *connection);
 
 static inline knnd_status status_of(const Knnd__Error *error)
 {

@@ -75,11 +75,11 @@ bool piece_check(struct piece *piece, const Knnd__Neighbours *message, const knn
 /* ---- Copying neighbours ---- */
 
 /* Some of a piece's neighbours, and where in an array they go. */
-struct span {
+struct copy_range {
     size_t to, from, count;
 };
 
-static void copy(void *to, const uint8_t *from, size_t size, struct span at)
+static void copy(void *to, const uint8_t *from, size_t size, struct copy_range at)
 {
     if (at.count > 0)
         memcpy((char *)to + at.to * size, from + at.from * size, at.count * size);
@@ -101,7 +101,7 @@ static bool stream_ids(int64_t *to, const unaligned_u32 *numbers, size_t count)
 }
 
 /* Copies the piece's labels if it has any, or else its row numbers. */
-static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct span at)
+static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, struct copy_range at)
 {
     const unaligned_u32 *numbers = (const void *)piece->message->ids.data;
     bool streams = piece->is_uncached && at.count >= MIN_STREAMED_IDS;
@@ -114,7 +114,7 @@ static void piece_copy_ids(const struct piece *piece, int64_t *restrict ids, str
 }
 
 static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_type,
-                       const uint8_t *found, struct span at)
+                       const uint8_t *found, struct copy_range at)
 {
     if (dtype == found_type) {
         copy(reals, found, real_size(dtype), at);
@@ -129,7 +129,7 @@ static void copy_reals(knnd_dtype dtype, void *restrict reals, knnd_dtype found_
 
 /* Fills whichever of the two arrays is not NULL, converting to `dtype`. */
 static void piece_copy_reals(const struct piece *piece, knnd_dtype dtype, void *distances,
-                             void *keys, struct span at)
+                             void *keys, struct copy_range at)
 {
     if (distances != NULL)
         copy_reals(dtype, distances, piece->dtype, piece->message->distances.data, at);
@@ -152,7 +152,7 @@ static void pad(const struct output *output, size_t from, size_t to)
 static void store_neighbours(const struct output *output, size_t k, size_t first_row,
                              const struct piece *piece)
 {
-    struct span at = {.to = first_row * k};
+    struct copy_range at = {.to = first_row * k};
     for (size_t row = 0; row < piece->rows; row++) {
         at.count += piece->counts[row];
         if (piece->counts[row] == k && row + 1 < piece->rows)
@@ -162,7 +162,7 @@ static void store_neighbours(const struct output *output, size_t k, size_t first
         piece_copy_reals(piece, output->dtype, output->distances, output->keys, at);
         size_t end = (first_row + row + 1) * k;
         pad(output, at.to + at.count, end);
-        at = (struct span){.to = end, .from = at.from + at.count};
+        at = (struct copy_range){.to = end, .from = at.from + at.count};
     }
 }
 
@@ -173,7 +173,7 @@ void arrays_store(const knnd_query *query, size_t first_row, const struct piece 
         memcpy(output->counts + first_row, piece->counts, piece->rows * sizeof *output->counts);
     if (output->kind == OUTPUT_KTH)
         piece_copy_reals(piece, output->dtype, output->distances, NULL,
-                         (struct span){.to = first_row, .count = piece->rows});
+                         (struct copy_range){.to = first_row, .count = piece->rows});
     else if (output_detail(output) != KNND__DETAIL__DETAIL_COUNTS)
         store_neighbours(output, query->k, first_row, piece);
 }
@@ -232,7 +232,7 @@ static void deliver_from(knnd_call *call, const struct output *output, const str
     void *keys = output_has_keys(output) ? &buffer->keys : NULL;
     while (cursor.row < piece->rows && call->status == KNND_PENDING) {
         knnd_lists lists = take_counts(buffer, piece, &cursor);
-        const struct span at = {.from = cursor.neighbours, .count = lists.total};
+        const struct copy_range at = {.from = cursor.neighbours, .count = lists.total};
         piece_copy_ids(piece, buffer->ids, at);
         piece_copy_reals(piece, output->dtype, distances, keys, at);
         cursor.neighbours += lists.total;

@@ -28,10 +28,10 @@ static struct temporary_name *find(const struct owner *owner, const char *name)
     return NULL;
 }
 
-struct owner_id owner_of(const struct owner *owner, const char *name)
+struct owner_key owner_of(const struct owner *owner, const char *name)
 {
     const struct temporary_name *temporary = find(owner, name);
-    return temporary != NULL ? temporary->owner : (struct owner_id){0};
+    return temporary != NULL ? temporary->owner : (struct owner_key){0};
 }
 
 struct temporary_name *temporary_name_new(const char *name)
@@ -145,11 +145,11 @@ static knnd_status connect_keep_alive(knnd_client *keep_alive, const knnd_client
 {
     keep_alive->timeout = client->timeout;
     keep_alive->retry.time = client->retry.time;
-    const struct connection *model = &client->connection;
+    const struct client_conn *model = &client->connection;
     knnd_status status = knnd_connect_with(keep_alive, model->address_text, model->options);
     if (status != KNND_OK)
         return status;
-    struct owner_id *id = &keep_alive->owner.id;
+    struct owner_key *id = &keep_alive->owner.id;
     id->is_set = getentropy(id->bytes, sizeof id->bytes) == 0;
     if (!id->is_set) {
         failure_set(&keep_alive->error, KNND_UNSUPPORTED, "no random bytes: %s", strerror(errno));

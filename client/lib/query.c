@@ -71,7 +71,7 @@ void knnd_query_set_items(knnd_query *query, const knnd_item *items, const uint6
 {
     query->source = SOURCE_ITEMS;
     query->dtype = KNND_I64;
-    query->ragged = (struct ragged){items, sizeof *items, offsets};
+    query->ragged = (struct ragged_rows){items, sizeof *items, offsets};
     query->rows = rows;
 }
 
@@ -80,7 +80,7 @@ void knnd_query_set_text(knnd_query *query, knnd_dtype dtype, const char *text,
 {
     query->source = SOURCE_TEXT;
     query->dtype = dtype;
-    query->ragged = (struct ragged){text, sizeof *text, offsets};
+    query->ragged = (struct ragged_rows){text, sizeof *text, offsets};
     query->rows = rows;
 }
 

@@ -56,7 +56,7 @@ struct knnd_query {
     knnd_dtype dtype;
     const void *points;
     uint32_t dimensions;
-    struct ragged ragged; /* the items or text */
+    struct ragged_rows ragged; /* the items or text */
     uint64_t first_row, first_own_row;
     size_t rows;
 

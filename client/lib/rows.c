@@ -28,7 +28,7 @@ size_t array_rows_per_request(const knnd_call *call, size_t row_size, size_t byt
     return MAX(MIN(bytes, room) / MAX(row_size, 1), 1);
 }
 
-bool ragged_check(knnd_call *call, const struct ragged *ragged, size_t rows)
+bool ragged_check(knnd_call *call, const struct ragged_rows *ragged, size_t rows)
 {
     const uint64_t *offsets = ragged->offsets;
     if (rows > 0 && offsets == NULL)
@@ -42,8 +42,8 @@ bool ragged_check(knnd_call *call, const struct ragged *ragged, size_t rows)
     return call->status == KNND_PENDING;
 }
 
-size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragged, size_t first,
-                               size_t rows, struct ragged_budget budget)
+size_t ragged_rows_per_request(const knnd_call *call, const struct ragged_rows *ragged,
+                               size_t first, size_t rows, struct ragged_budget budget)
 {
     size_t room = array_rows_per_request(call, 1, budget.bytes, 0), fit = 0;
     for (size_t size = 0; fit < rows; fit++) {
@@ -56,7 +56,7 @@ size_t ragged_rows_per_request(const knnd_call *call, const struct ragged *ragge
     return fit;
 }
 
-ProtobufCBinaryData ragged_bytes(const struct ragged *ragged, size_t first, size_t rows)
+ProtobufCBinaryData ragged_bytes(const struct ragged_rows *ragged, size_t first, size_t rows)
 {
     if (rows == 0)
         return (ProtobufCBinaryData){0};
@@ -64,7 +64,7 @@ ProtobufCBinaryData ragged_bytes(const struct ragged *ragged, size_t first, size
     return bytes_of(ragged->elements, ragged->element_size, offsets[0], offsets[rows] - offsets[0]);
 }
 
-bool ragged_lengths(knnd_call *call, const struct ragged *ragged, size_t first, size_t rows,
+bool ragged_lengths(knnd_call *call, const struct ragged_rows *ragged, size_t first, size_t rows,
                     ProtobufCBinaryData *lengths)
 {
     uint32_t *each = calloc(rows + 1, sizeof *each);

@@ -24,7 +24,7 @@ static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
 /* Large, because the next request waits for this one's last piece. */
 static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
 
-struct search {
+struct search_call {
     knnd_call call;
     knnd_query query;
     size_t sent; /* how many rows have been sent at least once */
@@ -33,9 +33,9 @@ struct search {
     struct resume_point resume;
 };
 
-static struct search *search_of(const knnd_call *call)
+static struct search_call *search_of(const knnd_call *call)
 {
-    return CONTAINER_OF(call, struct search, call);
+    return CONTAINER_OF(call, struct search_call, call);
 }
 
 static const knnd_query *query_of(const knnd_call *call)
@@ -121,7 +121,7 @@ static const struct request_limits *limits_for(const struct output *output)
 }
 
 /* How many of the rows from `first` up to `end` one request may hold. */
-static size_t rows_per_request(const struct search *search, size_t first, size_t end)
+static size_t rows_per_request(const struct search_call *search, size_t first, size_t end)
 {
     const knnd_query *query = &search->query;
     const struct request_limits *most = limits_for(&query->output);
@@ -140,7 +140,7 @@ static size_t rows_per_request(const struct search *search, size_t first, size_t
 
 /* Requests as many rows from `*next` up to `end` as fit, and moves `*next` past them. Returns false
  * if that fails the call. */
-static bool request_rows(struct search *search, size_t *next, size_t end)
+static bool request_rows(struct search_call *search, size_t *next, size_t end)
 {
     const knnd_query *query = &search->query;
     size_t rows = rows_per_request(search, *next, end);
@@ -156,7 +156,7 @@ static bool request_rows(struct search *search, size_t *next, size_t end)
 
 static void produce(knnd_call *call)
 {
-    struct search *search = search_of(call);
+    struct search_call *search = search_of(call);
     if (list_empty(&call->to_resend)) {
         request_rows(search, &search->sent, search->query.rows);
     } else {
@@ -215,7 +215,7 @@ static size_t advance(struct request *request, size_t rows)
 
 static bool consume_piece(knnd_call *call, struct request *request, const Knnd__Reply *reply)
 {
-    struct search *search = search_of(call);
+    struct search_call *search = search_of(call);
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
     struct piece piece;
@@ -282,7 +282,7 @@ static bool consume(knnd_call *call, struct request *request, const Knnd__Reply 
 
 knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
 {
-    static const struct call_kind kind = {.size = sizeof(struct search),
+    static const struct call_kind kind = {.size = sizeof(struct search_call),
                                           .is_ready = is_ready,
                                           .produce = produce,
                                           .consume = consume};

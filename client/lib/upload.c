@@ -14,7 +14,7 @@ struct knnd_upload {
     Knnd__UploadBegin begin;          /* owns its strings and arrays */
     char *coordinate_unit;            /* owns `begin`'s, unless that is the static default */
     struct temporary_name *temporary; /* for the client to remember after the commit */
-    struct owner_id owner;            /* of the index, or of a temporary one that it replaces */
+    struct owner_key owner;           /* of the index, or of a temporary one that it replaces */
     uint64_t id;                      /* 0 unless the server has the upload */
     uint64_t serial;                  /* of the socket on which it was begun */
     struct list calls;                /* pending, oldest first */
@@ -220,7 +220,7 @@ struct upload_call {
     bool is_commit;
 
     const void *points;
-    struct ragged values, columns; /* in place of `points`, for ragged rows */
+    struct ragged_rows values, columns; /* in place of `points`, for ragged rows */
     const int64_t *labels;
     size_t rows, sent;
 };
@@ -272,25 +272,21 @@ static void send_piece(struct upload_call *self)
         call_sent_all(&self->call);
 }
 
-static void send_commit(struct upload_call *self)
-{
-    Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
-    commit.upload = self->upload->id;
-    call_request(&self->call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
-    call_sent_all(&self->call);
-}
-
 static void produce(knnd_call *call)
 {
     struct upload_call *self = upload_call_of(call);
-    if (self->upload->has_failed)
+    if (self->upload->has_failed) {
         call_fail(call, KNND_INVALID, "the upload has already failed");
-    else if (self->upload->id == 0)
+    } else if (self->upload->id == 0) {
         call_request(call, KNND__REQUEST__BODY_UPLOAD_BEGIN, &self->upload->begin);
-    else if (self->is_commit)
-        send_commit(self);
-    else
+    } else if (self->is_commit) {
+        Knnd__UploadCommit commit = KNND__UPLOAD_COMMIT__INIT;
+        commit.upload = self->upload->id;
+        call_request(call, KNND__REQUEST__BODY_UPLOAD_COMMIT, &commit);
+        call_sent_all(call);
+    } else {
         send_piece(self);
+    }
 }
 
 static bool consume(knnd_call *call, struct request *request, const Knnd__Reply *reply)
@@ -417,8 +413,8 @@ knnd_call *knnd_start_append_keywords(knnd_upload *upload, const uint32_t *colum
         start_append(upload, labels, rows, is_valid ? NULL : "keywords need KNND_I64");
     if (call != NULL) {
         struct upload_call *self = upload_call_of(call);
-        self->values = (struct ragged){values, sizeof *values, offsets};
-        self->columns = (struct ragged){columns, sizeof *columns, offsets};
+        self->values = (struct ragged_rows){values, sizeof *values, offsets};
+        self->columns = (struct ragged_rows){columns, sizeof *columns, offsets};
         if (ragged_check(call, &self->values, rows))
             ragged_check(call, &self->columns, rows);
     }
@@ -434,7 +430,7 @@ knnd_call *knnd_start_append_text(knnd_upload *upload, const char *text, const u
     knnd_call *call =
         start_append(upload, labels, rows, is_valid ? NULL : "text needs KNND_TOKENS or KNND_TEXT");
     if (call != NULL) {
-        upload_call_of(call)->values = (struct ragged){text, sizeof *text, offsets};
+        upload_call_of(call)->values = (struct ragged_rows){text, sizeof *text, offsets};
         ragged_check(call, &upload_call_of(call)->values, rows);
     }
     client_send(client);

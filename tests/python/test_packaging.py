@@ -24,8 +24,8 @@ OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
 @pytest.fixture
 def checkout(tmp_path):
     """A copy, because building leaves files in it."""
-    litter = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
-    shutil.copytree(SOURCE / "client/python", tmp_path / "knnd/client/python", ignore=litter)
+    generated = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
+    shutil.copytree(SOURCE / "client/python", tmp_path / "knnd/client/python", ignore=generated)
     return tmp_path / "knnd"
 
 

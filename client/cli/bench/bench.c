@@ -14,8 +14,8 @@
 
 #define ASKING "asking again"
 
-struct verification {
-    const struct workload *workload;
+struct bench_check {
+    const struct bench_workload *workload;
     const struct question *question;
     knnd_client *client;
     struct sampled_answer *timed, expected[MAX_SAMPLES];
@@ -23,10 +23,10 @@ struct verification {
 };
 
 /* Sends a request of those rows, and replaces the sample with its first answer. */
-static bool ask(const struct verification *verification, size_t first_row, size_t rows,
+static bool ask(const struct bench_check *verification, size_t first_row, size_t rows,
                 struct sampled_answer *sample)
 {
-    struct request request;
+    struct bench_request request;
     request_init(&request, verification->workload, rows);
     request_prepare(&request, first_row, 1, 0);
     request_start(&request, verification->client, verification->workload->search->query);
@@ -40,7 +40,7 @@ static bool ask(const struct verification *verification, size_t first_row, size_
     return ok;
 }
 
-static bool ask_each_alone(const struct verification *verification, struct sampled_answer *answers)
+static bool ask_each_alone(const struct bench_check *verification, struct sampled_answer *answers)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < verification->count; i++)
@@ -48,7 +48,7 @@ static bool ask_each_alone(const struct verification *verification, struct sampl
     return ok;
 }
 
-static bool ask_by_halves(const struct verification *verification, size_t first_row, size_t rows,
+static bool ask_by_halves(const struct bench_check *verification, size_t first_row, size_t rows,
                           struct sampled_answer *sum)
 {
     struct sampled_answer second = {0};
@@ -61,7 +61,7 @@ static bool ask_by_halves(const struct verification *verification, size_t first_
 }
 
 /* A histogram is of a whole request, so each sampled request is asked again, once. */
-static bool check_requests(struct verification *verification)
+static bool check_requests(struct bench_check *verification)
 {
     size_t rows = verification->workload->options->request_size;
     bool ok = true;
@@ -77,7 +77,7 @@ static bool check_requests(struct verification *verification)
     return ok;
 }
 
-static bool check_queries(struct verification *verification, const char *path)
+static bool check_queries(struct bench_check *verification, const char *path)
 {
     for (size_t i = 0; i < verification->count; i++)
         sampled_answer_reset(&verification->expected[i], verification->question,
@@ -93,11 +93,11 @@ static bool check_queries(struct verification *verification, const char *path)
 
 /* Checks the sample against a plain scan of the index's points, in the file at `path`; or if that
  * is NULL, against the server's answer to each query alone. It may change the sample. */
-static bool verify_samples(const struct workload *workload, const struct server *server,
+static bool verify_samples(const struct bench_workload *workload, const struct server_conn *server,
                            struct measurement *measurement, const char *path)
 {
-    struct verification verification = {workload, workload->search->question, server->client,
-                                        measurement->samples, .count = measurement->sample_count};
+    struct bench_check verification = {workload, workload->search->question, server->client,
+                                       measurement->samples, .count = measurement->sample_count};
     bool is_pairs = verification.question->kind == PAIRS;
     bool ok = is_pairs ? check_requests(&verification) : check_queries(&verification, path);
     /* A scan for whole requests would take too long, so it gets the histograms of single queries.
@@ -159,7 +159,7 @@ static size_t distinct_queries(const struct measurement *measurement)
     return count;
 }
 
-static void report(const struct server *server, const struct options *options,
+static void report(const struct server_conn *server, const struct options *options,
                    struct measurement *measurement, bool scanned)
 {
     qsort(measurement->latencies.bytes, measurement->requests, sizeof(float), compare_floats);
@@ -179,7 +179,7 @@ static void report(const struct server *server, const struct options *options,
 }
 
 /* Sets `path` to the index's points, if they can be scanned, or else to NULL. */
-static bool find_points(const struct workload *workload, const char **path)
+static bool find_points(const struct bench_workload *workload, const char **path)
 {
     const struct options *options = workload->options;
     const char *obstacle = scan_obstacle(workload);
@@ -191,7 +191,7 @@ static bool find_points(const struct workload *workload, const char **path)
     return true;
 }
 
-static bool measure(const struct server *server, const struct workload *workload)
+static bool measure(const struct server_conn *server, const struct bench_workload *workload)
 {
     const char *points;
     if (!find_points(workload, &points))
@@ -207,10 +207,10 @@ static bool measure(const struct server *server, const struct workload *workload
     return ok;
 }
 
-bool command_bench(struct server *server, const struct options *options)
+bool command_bench(struct server_conn *server, const struct options *options)
 {
-    struct search search;
-    struct workload workload = {.options = options, .search = &search};
+    struct search_job search;
+    struct bench_workload workload = {.options = options, .search = &search};
     char *points = NULL;
     if (search_open(&search, server, options))
         workload.points = points =

@@ -47,20 +47,20 @@ bool sampled_answer_check(const struct sampled_answer *timed, const struct sampl
 #define MAX_SAMPLES 64
 
 /* The queries that requests are cut from, in turn. */
-struct workload {
+struct bench_workload {
     const struct options *options;
-    const struct search *search;
+    const struct search_job *search;
     const char *points;
     size_t rows; /* at least a request's */
 };
 
-static inline const void *workload_query(const struct workload *workload, size_t row)
+static inline const void *workload_query(const struct bench_workload *workload, size_t row)
 {
     return workload->points + row * table_row_size(workload->search->table);
 }
 
-struct request {
-    const struct workload *workload;
+struct bench_request {
+    const struct bench_workload *workload;
     void *block;
     struct answers answers;
     knnd_call *call;
@@ -71,21 +71,22 @@ struct request {
 };
 
 /* Allocates a request of that many rows, which can be sent any number of times. */
-void request_init(struct request *request, const struct workload *workload, size_t rows);
+void request_init(struct bench_request *request, const struct bench_workload *workload,
+                  size_t rows);
 
 /* Frees the request, and cancels any call. */
-void request_clear(struct request *request);
+void request_clear(struct bench_request *request);
 
 /* Prepares a request from that row, which will sample `count` answers. They are evenly spread, and
  * `offset`, which is below the number of rows, shifts them. */
-void request_prepare(struct request *request, size_t first_row, size_t count, size_t offset);
+void request_prepare(struct bench_request *request, size_t first_row, size_t count, size_t offset);
 
 /* Sends the request, and sets `call`. The query is question_query()'s, and is needed no longer than
  * this. */
-void request_start(struct request *request, knnd_client *client, knnd_query *query);
+void request_start(struct bench_request *request, knnd_client *client, knnd_query *query);
 
 /* Once the call has succeeded: frees it, and completes `found` and the samples. */
-void request_finish(struct request *request);
+void request_finish(struct bench_request *request);
 
 /* ---- Traffic ---- */
 
@@ -101,17 +102,17 @@ struct measurement {
 
 /* Sends requests for a set time: at a set rate, or on each connection as soon as the last is
  * answered. Free the measurement even on failure. */
-bool traffic_run(const struct server *server, const struct workload *workload,
+bool traffic_run(const struct server_conn *server, const struct bench_workload *workload,
                  struct measurement *measurement);
 void measurement_free(struct measurement *measurement);
 
 /* ---- A plain scan of the index's points, streamed from their file ---- */
 
 /* What it is about this index that a scan cannot follow, or NULL. */
-const char *scan_obstacle(const struct workload *workload);
+const char *scan_obstacle(const struct bench_workload *workload);
 
 /* Answers each sample's query into that sample, which must be newly reset. */
-bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
-               size_t count);
+bool scan_file(const struct bench_workload *workload, const char *path,
+               struct sampled_answer *expected, size_t count);
 
 #endif

@@ -64,15 +64,15 @@ bool sampled_answer_check(const struct sampled_answer *timed, const struct sampl
     return true;
 }
 
-void request_init(struct request *request, const struct workload *workload, size_t rows)
+void request_init(struct bench_request *request, const struct bench_workload *workload, size_t rows)
 {
-    const struct search *search = workload->search;
+    const struct search_job *search = workload->search;
     void *block = allocate(answers_size(search->question, search->type, rows), 1);
-    *request = (struct request){.workload = workload, .block = block};
+    *request = (struct bench_request){.workload = workload, .block = block};
     answers_place(&request->answers, search->question, search->type, rows, block);
 }
 
-void request_clear(struct request *request)
+void request_clear(struct bench_request *request)
 {
     knnd_call_free(request->call);
     for (size_t i = 0; i < MAX_SAMPLES; i++)
@@ -80,7 +80,7 @@ void request_clear(struct request *request)
     free(request->block);
 }
 
-void request_prepare(struct request *request, size_t first_row, size_t count, size_t offset)
+void request_prepare(struct bench_request *request, size_t first_row, size_t count, size_t offset)
 {
     request->first_row = first_row;
     request->found = 0;
@@ -109,7 +109,7 @@ static void add_neighbours(struct sampled_answer *sample, const int64_t *ids, kn
 
 static bool on_lists(const knnd_lists *lists, void *context)
 {
-    struct request *request = context;
+    struct bench_request *request = context;
     request->found += lists->total;
     for (size_t i = 0; i < request->sample_count; i++) {
         struct sampled_answer *sample = &request->samples[i];
@@ -121,9 +121,9 @@ static bool on_lists(const knnd_lists *lists, void *context)
     return true;
 }
 
-void request_start(struct request *request, knnd_client *client, knnd_query *query)
+void request_start(struct bench_request *request, knnd_client *client, knnd_query *query)
 {
-    const struct search *search = request->workload->search;
+    const struct search_job *search = request->workload->search;
     knnd_query_set_points(query, search->table->type,
                           workload_query(request->workload, request->first_row),
                           request->answers.rows, search->table->coords.count);
@@ -136,9 +136,9 @@ void request_start(struct request *request, knnd_client *client, knnd_query *que
     request->call = must(knnd_start_search(client, query));
 }
 
-static void record_sample(const struct request *request, struct sampled_answer *sample)
+static void record_sample(const struct bench_request *request, struct sampled_answer *sample)
 {
-    const struct search *search = request->workload->search;
+    const struct search_job *search = request->workload->search;
     const struct question *question = search->question;
     const struct answers *answers = &request->answers;
     size_t row = sample->query - request->first_row;
@@ -151,7 +151,7 @@ static void record_sample(const struct request *request, struct sampled_answer *
         sampled_answer_add_tallies(sample, question, answers->tallies);
 }
 
-void request_finish(struct request *request)
+void request_finish(struct bench_request *request)
 {
     const struct question *question = request->workload->search->question;
     const struct answers *answers = &request->answers;

@@ -11,7 +11,7 @@
 #define SCAN_ROWS 1024
 
 /* The state of one sampled query. */
-struct probe {
+struct scan_probe {
     struct sampled_answer *expected;
     void *query;  /* in the index's type */
     double bound; /* keys from here up are all too far */
@@ -19,21 +19,21 @@ struct probe {
 };
 
 struct scan {
-    const struct workload *workload;
+    const struct bench_workload *workload;
     const struct question *question;
     struct brute_metric metric;
-    struct probe probes[MAX_SAMPLES];
+    struct scan_probe probes[MAX_SAMPLES];
     size_t probe_count;
 };
 
-static bool wants_labels(const struct search *search)
+static bool wants_labels(const struct search_job *search)
 {
     enum question_kind kind = search->question->kind;
     return knnd_index_labelled(search->index) && !search->question->row_numbers &&
            (kind == NEAREST || kind == LISTS);
 }
 
-const char *scan_obstacle(const struct workload *workload)
+const char *scan_obstacle(const struct bench_workload *workload)
 {
     knnd_metric metric = knnd_index_metric(workload->search->index);
     if (metric == KNND_COSINE || metric == KNND_SPHERE)
@@ -47,7 +47,7 @@ const char *scan_obstacle(const struct workload *workload)
 
 /* ---- Distances ---- */
 
-static struct brute_metric metric_of(const struct search *search)
+static struct brute_metric metric_of(const struct search_job *search)
 {
     knnd_metric metric = knnd_index_metric(search->index);
     return (struct brute_metric){
@@ -76,7 +76,7 @@ static double first_bound(const struct scan *scan)
 
 /* ---- Probes ---- */
 
-static struct probe probe_for(const struct scan *scan, struct sampled_answer *expected)
+static struct scan_probe probe_for(const struct scan *scan, struct sampled_answer *expected)
 {
     const struct table *queries = scan->workload->search->table;
     const void *row = workload_query(scan->workload, expected->query);
@@ -85,10 +85,10 @@ static struct probe probe_for(const struct scan *scan, struct sampled_answer *ex
     for (uint32_t j = 0; j < scan->metric.dimensions; j++)
         scalar_set(type, query, j, real_get(queries->type, row, j));
     uint32_t k = scan->question->k > 0 ? scan->question->k : UINT32_MAX;
-    return (struct probe){expected, query, first_bound(scan), .top = {type, .k = k}};
+    return (struct scan_probe){expected, query, first_bound(scan), .top = {type, .k = k}};
 }
 
-static void keep(struct probe *probe, struct brute_hit hit)
+static void keep(struct scan_probe *probe, struct brute_hit hit)
 {
     struct brute_top *top = &probe->top;
     top->keys = grow_array(top->keys, top->count, scalar_size(top->type));
@@ -98,7 +98,7 @@ static void keep(struct probe *probe, struct brute_hit hit)
     probe->bound = fmin(probe->bound, brute_top_bound(top));
 }
 
-static void offer(const struct scan *scan, struct probe *probe, struct brute_hit hit)
+static void offer(const struct scan *scan, struct scan_probe *probe, struct brute_hit hit)
 {
     const struct question *question = scan->question;
     enum scalar type = scan->metric.type;
@@ -114,7 +114,7 @@ static void offer(const struct scan *scan, struct probe *probe, struct brute_hit
         keep(probe, hit);
 }
 
-static void finish_probe(const struct scan *scan, struct probe *probe)
+static void finish_probe(const struct scan *scan, struct scan_probe *probe)
 {
     struct brute_top *top = &probe->top;
     brute_top_sort(top);
@@ -153,7 +153,7 @@ static bool visit_all(struct scan *scan, struct table *points)
             struct brute_hit hit = {.id = (uint32_t)row,
                                     .label = labels != NULL ? labels[i] : (int64_t)row};
             size_t probes = is_skipped(points, point) ? 0 : scan->probe_count;
-            for (struct probe *probe = scan->probes; probe < scan->probes + probes; probe++) {
+            for (struct scan_probe *probe = scan->probes; probe < scan->probes + probes; probe++) {
                 hit.key = brute_key(&scan->metric, probe->query, point, probe->bound);
                 offer(scan, probe, hit);
             }
@@ -164,10 +164,10 @@ static bool visit_all(struct scan *scan, struct table *points)
     return ok;
 }
 
-bool scan_file(const struct workload *workload, const char *path, struct sampled_answer *expected,
-               size_t count)
+bool scan_file(const struct bench_workload *workload, const char *path,
+               struct sampled_answer *expected, size_t count)
 {
-    const struct search *search = workload->search;
+    const struct search_job *search = workload->search;
     struct scan scan = {
         .workload = workload,
         .question = search->question,

@@ -20,7 +20,7 @@
 
 /* What the workers send, and for how long. Of n workers, each makes every nth request. */
 struct schedule {
-    const struct workload *workload;
+    const struct bench_workload *workload;
     size_t workers;
     double seconds;
     double rate;     /* 0 keeps one request under way on each connection */
@@ -39,7 +39,7 @@ struct schedule {
 /* How often silent connections are checked against --timeout. */
 #define TIMEOUT_CHECK_INTERVAL (50 * MILLISECOND)
 
-struct connection {
+struct bench_conn {
     knnd_client *client;
     short events; /* that epoll watches for */
 };
@@ -48,9 +48,9 @@ struct connection {
 struct request_slot {
     struct list link;
     struct worker *worker;
-    struct connection *connection;
+    struct bench_conn *connection;
     uint64_t due;
-    struct request request;
+    struct bench_request request;
 };
 
 struct worker {
@@ -59,7 +59,7 @@ struct worker {
     struct job job;
     int epoll, timer;
     knnd_query *query;
-    struct connection *connections;
+    struct bench_conn *connections;
     size_t connection_count, next_connection;
     struct list in_flight, free_slots;
     size_t slot_count, max_slots;
@@ -108,7 +108,7 @@ static void record(struct worker *worker, struct request_slot *slot, uint64_t no
         sampled_answer_swap(&kept[chosen], &slot->request.samples[0]);
 }
 
-static void send_request(struct worker *worker, struct connection *connection, uint64_t due);
+static void send_request(struct worker *worker, struct bench_conn *connection, uint64_t due);
 
 static void on_answer(knnd_call *call, void *context)
 {
@@ -128,7 +128,7 @@ static void on_answer(knnd_call *call, void *context)
 
 /* ---- Requests ---- */
 
-static void update_epoll(struct worker *worker, struct connection *connection)
+static void update_epoll(struct worker *worker, struct bench_conn *connection)
 {
     short events = knnd_poll_events(connection->client);
     int fd = knnd_poll_fd(connection->client);
@@ -143,7 +143,7 @@ static void update_epoll(struct worker *worker, struct connection *connection)
 
 static struct request_slot *take_slot(struct worker *worker)
 {
-    const struct workload *workload = worker->schedule->workload;
+    const struct bench_workload *workload = worker->schedule->workload;
     if (list_empty(&worker->free_slots)) {
         struct request_slot *slot = allocate(1, sizeof *slot);
         slot->worker = worker;
@@ -163,10 +163,10 @@ static size_t next_request_number(const struct worker *worker)
     return worker->sent * worker->schedule->workers + worker->nth;
 }
 
-static void send_request(struct worker *worker, struct connection *connection, uint64_t due)
+static void send_request(struct worker *worker, struct bench_conn *connection, uint64_t due)
 {
     struct request_slot *slot = take_slot(worker);
-    struct request *request = &slot->request;
+    struct bench_request *request = &slot->request;
     size_t rows = request->answers.rows;
     slot->connection = connection;
     slot->due = due;
@@ -220,7 +220,7 @@ static void set_timer(struct worker *worker, uint64_t timer_due)
     timerfd_settime(worker->timer, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-static void process(struct worker *worker, struct connection *connection)
+static void process(struct worker *worker, struct bench_conn *connection)
 {
     if (knnd_process(connection->client) != KNND_OK)
         fail(worker, knnd_error(connection->client));
@@ -283,7 +283,7 @@ static size_t max_slots(const struct worker *worker, size_t connections)
 
 /* Connects the nth worker, and fails the schedule if it cannot. The schedule is borrowed. */
 static struct worker *worker_open(struct schedule *schedule, size_t nth,
-                                  const struct server *server)
+                                  const struct server_conn *server)
 {
     const struct options *options = schedule->workload->options;
     struct worker *worker = allocate(1, sizeof *worker);
@@ -304,7 +304,7 @@ static struct worker *worker_open(struct schedule *schedule, size_t nth,
     worker->connections = allocate(connections, sizeof *worker->connections);
     worker->max_slots = max_slots(worker, connections);
     while (worker->connection_count < connections && !schedule->failed) {
-        struct connection *connection = &worker->connections[worker->connection_count++];
+        struct bench_conn *connection = &worker->connections[worker->connection_count++];
         if ((connection->client = server_connect(server)) == NULL)
             schedule->failed = true;
     }
@@ -354,7 +354,7 @@ static void run_workers(struct schedule *schedule, struct worker **workers)
     pool_finish(pool);
 }
 
-bool traffic_run(const struct server *server, const struct workload *workload,
+bool traffic_run(const struct server_conn *server, const struct bench_workload *workload,
                  struct measurement *measurement)
 {
     const struct options *options = workload->options;

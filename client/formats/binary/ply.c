@@ -154,7 +154,7 @@ struct ply {
     struct fixed_rows base; /* each row is a vertex's values, without its lists */
     struct ply_header header;
     const struct element *vertices;
-    struct records records; /* for an ASCII file */
+    struct text_records records; /* for an ASCII file */
 };
 
 static bool ends_early(const struct table *table, const struct element *element)
@@ -166,7 +166,7 @@ static bool ends_early(const struct table *table, const struct element *element)
 
 static bool take_ascii(struct table *table, const struct element *element, uint8_t *row)
 {
-    struct records *records = &((struct ply *)table->reader)->records;
+    struct text_records *records = &((struct ply *)table->reader)->records;
     if (!records_next(records))
         return false;
     if (records->count == 0)
@@ -304,7 +304,7 @@ static bool open_ply(struct table *table, const struct hints *hints)
         return COMPLAIN("%s: it has no element 'vertex'", table->input.name);
 
     static const struct hints bare = {.no_quotes = true, .no_comments = true};
-    ply->records = (struct records){&table->input, BLANKS, &bare, .lines = header->lines};
+    ply->records = (struct text_records){&table->input, BLANKS, &bare, .lines = header->lines};
     ply->base.fetch = header->is_ascii || ply->vertices->has_lists ? fetch_vertices : NULL;
     ply->base.finish = finish;
     table->rows = ply->vertices->count;

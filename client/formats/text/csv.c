@@ -18,7 +18,7 @@ struct occurrences {
 
 struct csv {
     struct hints hints; /* a copy, whose strings may no longer be valid */
-    struct records records;
+    struct text_records records;
     struct dialect dialect;
     struct vector_cell vector; /* the cell whose components are being read */
     uint64_t claimed_rows;
@@ -248,7 +248,7 @@ static bool convert_record(const struct table *table, const struct table_rows *t
 /* ---- Opening ---- */
 
 /* The cell that stands above a column. */
-static const char *heading_of(const struct records *records, const struct layout *layout,
+static const char *heading_of(const struct text_records *records, const struct layout *layout,
                               uint32_t column)
 {
     size_t nth = (size_t)column - layout->lacks_first_name;
@@ -258,8 +258,8 @@ static const char *heading_of(const struct records *records, const struct layout
 /* Sets the columns' names and units. Their lines are within the sample, so reading cannot fail. */
 static void read_header(struct table *table, const struct layout *layout, const struct hints *hints)
 {
-    struct sample sample;
-    struct records *records = &sample.records;
+    struct text_sample sample;
+    struct text_records *records = &sample.records;
     sample_open(&sample, &table->input, layout->header_delimiter, hints);
     if (records_skip_to(records, layout->header_line) && records_next(records)) {
         for (uint32_t column = 0; column < table->width; column++) {
@@ -348,7 +348,7 @@ static bool refuse_line(const struct table *table, const char *why)
                     table->input.name, line, why, line);
 }
 
-static bool check_shape(const struct table *table, const struct records *records)
+static bool check_shape(const struct table *table, const struct text_records *records)
 {
     if (records->error != NULL)
         return COMPLAIN("%s, line %" PRIu64 ": %s", table->input.name, records->line,
@@ -390,7 +390,7 @@ static bool check_total(struct table *table, const struct table_rows *to, size_t
     return true;
 }
 
-static void note(struct occurrences *occurrences, const struct records *records)
+static void note(struct occurrences *occurrences, const struct text_records *records)
 {
     if (occurrences->count++ == 0)
         occurrences->first_line = records->line;
@@ -419,7 +419,7 @@ static bool finish_reading(struct table *table, uint64_t rows)
 
 /* Whether the current comment might be a row, such as one that starts with a colour or with a
  * spreadsheet's #NV. Skipping a row would shift every id after it. */
-static bool comment_could_be_row(const struct table *table, const struct records *records,
+static bool comment_could_be_row(const struct table *table, const struct text_records *records,
                                  const struct dialect *dialect)
 {
     /* Between blanks, a mark that stands alone would be a cell too many. */
@@ -444,7 +444,7 @@ static bool comment_could_be_row(const struct table *table, const struct records
 
 static bool check_comment(const struct table *table, const struct csv *csv)
 {
-    const struct records *records = &csv->records;
+    const struct text_records *records = &csv->records;
     bool could_be_a_row = csv->hints.is_free_text
                               ? records->count == csv->dialect.width
                               : comment_could_be_row(table, records, &csv->dialect);
@@ -467,7 +467,7 @@ static bool check_one_frame(const struct table *table, const struct csv *csv, ui
 static bool take_record(struct table *table, const struct table_rows *to, size_t *rows)
 {
     struct csv *csv = table->reader;
-    const struct records *records = &csv->records;
+    const struct text_records *records = &csv->records;
     if (records->is_comment)
         return check_comment(table, csv);
     if (records->is_empty && !csv->hints.count_empty_rows) {

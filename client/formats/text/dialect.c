@@ -29,7 +29,7 @@ static bool is_joined_numbers(const char *text, const char *marks)
            !is_number(text, ',', false);
 }
 
-static struct row_stats measure_row(const struct records *records)
+static struct row_stats measure_row(const struct text_records *records)
 {
     struct row_stats seen = {.width = records->count, .has_joined_numbers = records->error != NULL};
     bool has_spaced_digits = false;
@@ -93,7 +93,7 @@ static struct delimiter_fit try_delimiter(const struct input *input, char delimi
                                           const struct hints *hints)
 {
     struct row_stats seen[HEAD_RECORDS] = {0};
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, input, delimiter, hints);
     while (sample_next(&sample, HEAD_RECORDS))
         seen[sample.seen - 1] = measure_row(&sample.records);
@@ -193,7 +193,7 @@ static void detect_decimal(struct dialect *dialect, const struct input *input,
                            const struct hints *hints)
 {
     struct mark_counts points = {0}, commas = {0};
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, input, dialect->delimiter, hints);
     while (points.certain + commas.certain < ENOUGH_FRACTIONS && sample_next(&sample, SIZE_MAX)) {
         for (size_t j = 0; sample.records.count == dialect->width && j < dialect->width; j++) {

@@ -22,7 +22,7 @@ enum content infer_cell_type(const char *text)
 struct column_stats {
     size_t cells[CELL_NUMBER + 1];
     size_t angles, vectors, positions, north_south, east_west; /* kinds of CELL_TEXT */
-    enum role role;                                            /* shown by some angle */
+    enum axis_role role;                                       /* shown by some angle */
     bool has_fractions;
 };
 
@@ -57,7 +57,7 @@ static void count_cell(struct column_stats *stats, const char *text, struct nota
     }
 }
 
-static bool has_a_number(const struct records *records, const struct dialect *dialect)
+static bool has_a_number(const struct text_records *records, const struct dialect *dialect)
 {
     bool found = false;
     for (size_t column = 0; !found && column < dialect->width; column++)
@@ -98,7 +98,7 @@ size_t infer_column_types(struct table *table, const struct dialect *dialect,
 {
     struct column_stats *seen = allocate(table->width, sizeof *seen);
     size_t rows = 0;
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     records_skip_to(&sample.records, first_line);
     while (sample_next(&sample, first_line > 0 ? SIZE_MAX : HEAD_RECORDS)) {
@@ -153,7 +153,7 @@ static bool add_component(struct table *table, uint32_t cell, const struct vecto
 
 /* Adds a column's components, by its first cell that has two values or more. That cell may be
  * damaged after those, which reading will then report. */
-static bool split_vectors(struct table *table, uint32_t column, struct sample *sample)
+static bool split_vectors(struct table *table, uint32_t column, struct text_sample *sample)
 {
     struct vector_cell vector = {0};
     bool is_detected = table->columns[column].content == CONTENT_VECTORS, found = false;
@@ -199,7 +199,7 @@ bool infer_vector_columns(struct table *table, const struct dialect *dialect,
         const struct column *each = &table->columns[column];
         if (!may_hold_vectors(each) || !may_be_chosen(each, column, hints->columns))
             continue;
-        struct sample sample;
+        struct text_sample sample;
         sample_open(&sample, &table->input, dialect->delimiter, hints);
         records_skip_to(&sample.records, first_line);
         ok = split_vectors(table, column, &sample);

@@ -43,7 +43,7 @@ static bool is_known_unit(const char *text, size_t length)
                                         "mag", "pc", "kpc", "Mpc", "Jy",     "mJy"};
     char word[16];
     snprintf(word, sizeof word, "%.*s", (int)length, text);
-    const struct unit *unit = vocabulary_find_unit(word);
+    const struct unit_def *unit = vocabulary_find_unit(word);
     if (unit != NULL && unit->kind == UNIT_ANGLE)
         return true;
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
@@ -60,7 +60,7 @@ static bool is_unit(const char *text)
     return *text == '[' || is_known_unit(first, strcspn(first, "/)"));
 }
 
-static bool is_horizontal_rule(const struct records *records)
+static bool is_horizontal_rule(const struct text_records *records)
 {
     size_t longest = 0;
     for (size_t column = 0; column < records->count; column++) {
@@ -73,7 +73,7 @@ static bool is_horizontal_rule(const struct records *records)
     return longest >= 3;
 }
 
-static bool fits(const struct table *table, const struct records *records)
+static bool fits(const struct table *table, const struct text_records *records)
 {
     size_t count = records->count;
     if (count == table->width + 1)
@@ -92,7 +92,8 @@ static enum row_class classify(const struct record_info *info, size_t units)
     return 2 * units > info->words ? ROW_UNITS : info->gaps > 0 ? ROW_SOME_NAMES : ROW_NAMES;
 }
 
-static struct record_info describe_record(const struct table *table, const struct records *records,
+static struct record_info describe_record(const struct table *table,
+                                          const struct text_records *records,
                                           struct notation notation)
 {
     const char *first = records_cell(records, 0);
@@ -152,7 +153,8 @@ static bool is_one_word(const char *text)
     return space == NULL || !isalnum((unsigned char)space[1]);
 }
 
-static enum header_match match_header(const struct records *records, const struct dialect *dialect)
+static enum header_match match_header(const struct text_records *records,
+                                      const struct dialect *dialect)
 {
     if (records->count != dialect->width || records->error != NULL || records->is_empty ||
         is_horizontal_rule(records))
@@ -181,8 +183,8 @@ static uint64_t find_comment_header(const struct table *table, const struct dial
     uint64_t line = 0;
     enum header_match best = HEADER_UNLIKELY;
     for (size_t i = 0; i < sizeof delimiters; i++) {
-        struct sample sample;
-        const struct records *records = &sample.records;
+        struct text_sample sample;
+        const struct text_records *records = &sample.records;
         sample_open(&sample, &table->input, delimiters[i], hints);
         while (records_next(&sample.records) && records->count > 0 && records->line < row_line) {
             enum header_match match =
@@ -385,7 +387,7 @@ static bool is_by_number(const struct hints *hints)
 }
 
 /* Whether the record has a cell for each name of the list. */
-static bool has_names(const struct records *records, const char *list)
+static bool has_names(const struct text_records *records, const char *list)
 {
     char *words = must(strdup(list));
     bool has_all = true;
@@ -400,7 +402,7 @@ static bool has_names(const struct records *records, const char *list)
 }
 
 /* A spreadsheet pads a title to the table's width. */
-static bool is_padded_title(const struct records *records)
+static bool is_padded_title(const struct text_records *records)
 {
     size_t empty = 1;
     while (empty < records->count && *records_cell(records, empty) == '\0')
@@ -413,7 +415,7 @@ static bool is_padded_title(const struct records *records)
 static const struct record_info *find_free_text_header(const struct layout_context *context)
 {
     const struct record_info *info = context->top, *first = context->end;
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, &context->table->input, context->dialect->delimiter, context->hints);
     for (; sample_next(&sample, HEAD_RECORDS); info++) {
         bool has_all = has_names(&sample.records, context->hints->columns);
@@ -450,7 +452,7 @@ bool layout_detect(struct layout *layout, const struct table *table, const struc
                    const struct hints *hints)
 {
     struct record_info head[HEAD_RECORDS] = {0};
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     while (sample_next(&sample, HEAD_RECORDS))
         head[sample.seen - 1] = describe_record(table, &sample.records, dialect->notation);

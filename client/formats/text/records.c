@@ -2,7 +2,7 @@
 
 #define END_OF_FILE '\x1a' /* as DOS marks it */
 
-void records_free(struct records *records)
+void records_free(struct text_records *records)
 {
     free(records->starts);
     free(records->text.bytes);
@@ -11,7 +11,7 @@ void records_free(struct records *records)
 /* ---- Lines ---- */
 
 /* Adds the next line to the text, and sets `found` unless there is none. */
-static bool take_line(struct records *records, bool *found)
+static bool take_line(struct text_records *records, bool *found)
 {
     const char *line;
     size_t length;
@@ -27,7 +27,7 @@ static bool take_line(struct records *records, bool *found)
     return true;
 }
 
-static bool start_record(struct records *records, bool *found)
+static bool start_record(struct text_records *records, bool *found)
 {
     records->count = records->text.size = 0;
     records->error = NULL;
@@ -35,7 +35,7 @@ static bool start_record(struct records *records, bool *found)
     return take_line(records, found);
 }
 
-static bool is_ignored(const struct records *records)
+static bool is_ignored(const struct text_records *records)
 {
     const struct line_ranges *ignored = &records->hints->ignored;
     for (size_t i = 0; i < ignored->count; i++) {
@@ -58,12 +58,12 @@ static size_t find_comment(const char *line)
 
 /* ---- Cells ---- */
 
-static bool is_padding(const struct records *records, char c)
+static bool is_padding(const struct text_records *records, char c)
 {
     return c == ' ' || (c == '\t' && records->delimiter != '\t');
 }
 
-static size_t skip_padding(const struct records *records, size_t at)
+static size_t skip_padding(const struct text_records *records, size_t at)
 {
     while (is_padding(records, records->text.bytes[at]))
         at++;
@@ -76,7 +76,7 @@ struct cell_span {
 };
 
 /* Only a quote that opens a cell is special, so that 12°30'45" needs no care. */
-static void find_bare_end(const struct records *records, struct cell_span *cell)
+static void find_bare_end(const struct text_records *records, struct cell_span *cell)
 {
     const char *text = records->text.bytes, *start = text + cell->start;
     cell->next = records->delimiter == BLANKS
@@ -88,7 +88,7 @@ static void find_bare_end(const struct records *records, struct cell_span *cell)
 }
 
 /* Appends the next line, in which a quoted cell continues. */
-static bool continue_cell(struct records *records)
+static bool continue_cell(struct text_records *records)
 {
     bool found = false;
     buffer_add(&records->text, "\n", 1);
@@ -100,7 +100,7 @@ static bool continue_cell(struct records *records)
 }
 
 /* Finds the end of a quoted cell, and undoubles its quotes in place. */
-static bool find_quoted_end(struct records *records, struct cell_span *cell)
+static bool find_quoted_end(struct text_records *records, struct cell_span *cell)
 {
     size_t at = cell->end = ++cell->start;
     while (records->error == NULL) {
@@ -120,7 +120,7 @@ static bool find_quoted_end(struct records *records, struct cell_span *cell)
     return true;
 }
 
-static void add_cell(struct records *records, const struct cell_span *cell)
+static void add_cell(struct text_records *records, const struct cell_span *cell)
 {
     if (records->count == records->capacity)
         records->starts = grow_array(records->starts, records->capacity++, sizeof *records->starts);
@@ -129,7 +129,7 @@ static void add_cell(struct records *records, const struct cell_span *cell)
     records->is_empty &= cell->start == cell->end;
 }
 
-static bool split(struct records *records, size_t at)
+static bool split(struct text_records *records, size_t at)
 {
     records->is_empty = true;
     at = skip_padding(records, at);
@@ -152,13 +152,13 @@ static bool split(struct records *records, size_t at)
 /* ---- Records ---- */
 
 /* A line of tabs is not blank if they are the delimiter: it is a row of empty cells. */
-static bool is_blank(const struct records *records)
+static bool is_blank(const struct text_records *records)
 {
     const char *line = records->text.bytes;
     return line[skip_padding(records, *line == END_OF_FILE)] == '\0' && records->error == NULL;
 }
 
-bool records_next(struct records *records)
+bool records_next(struct text_records *records)
 {
     bool found;
     do {
@@ -174,7 +174,7 @@ bool records_next(struct records *records)
     return split(records, start);
 }
 
-bool records_skip_to(struct records *records, uint64_t line)
+bool records_skip_to(struct text_records *records, uint64_t line)
 {
     for (bool found = true; found && records->lines + 1 < line;) {
         if (!start_record(records, &found))
@@ -183,23 +183,23 @@ bool records_skip_to(struct records *records, uint64_t line)
     return true;
 }
 
-void sample_open(struct sample *sample, const struct input *input, char delimiter,
+void sample_open(struct text_sample *sample, const struct input *input, char delimiter,
                  const struct hints *hints)
 {
-    *sample = (struct sample){
+    *sample = (struct text_sample){
         .input = input_sample(input),
         .records = {.input = &sample->input, .delimiter = delimiter, .hints = hints},
     };
 }
 
-void sample_close(struct sample *sample)
+void sample_close(struct text_sample *sample)
 {
     records_free(&sample->records);
 }
 
-bool sample_next(struct sample *sample, size_t most)
+bool sample_next(struct text_sample *sample, size_t most)
 {
-    struct records *records = &sample->records;
+    struct text_records *records = &sample->records;
     while (sample->seen < most && records_next(records) && records->count > 0) {
         if (!records->is_empty && !records->is_comment) {
             sample->seen++;

@@ -5,7 +5,7 @@
 #include "client/formats/table.h"
 
 /* To start, set the first three members and zero the rest. */
-struct records {
+struct text_records {
     struct input *input;
     char delimiter;
     const struct hints *hints;
@@ -24,16 +24,16 @@ struct records {
     struct buffer text;
 };
 
-void records_free(struct records *records);
+void records_free(struct text_records *records);
 
 /* Reads the next record. Fails only if the input does. */
-bool records_next(struct records *records);
+bool records_next(struct text_records *records);
 
 /* Consumes lines until `line` is the next. Fails only if the input does. */
-bool records_skip_to(struct records *records, uint64_t line);
+bool records_skip_to(struct text_records *records, uint64_t line);
 
 /* A cell of the current record, without its quotes and the blanks around them. */
-static inline const char *records_cell(const struct records *records, size_t nth)
+static inline const char *records_cell(const struct text_records *records, size_t nth)
 {
     return records->text.bytes + records->starts[nth];
 }
@@ -44,19 +44,19 @@ static inline const char *records_cell(const struct records *records, size_t nth
 #define HEAD_RECORDS 256
 
 /* The records of a file's first megabyte, read without consuming them. */
-struct sample {
+struct text_sample {
     struct input input;
-    struct records records;
+    struct text_records records;
     size_t seen; /* records so far, with the current one */
 };
 
 /* The sample borrows the input and the hints until it is closed. */
-void sample_open(struct sample *sample, const struct input *input, char delimiter,
+void sample_open(struct text_sample *sample, const struct input *input, char delimiter,
                  const struct hints *hints);
-void sample_close(struct sample *sample);
+void sample_close(struct text_sample *sample);
 
 /* Moves to the next record that is neither empty nor a comment. Returns false at the end, or after
  * `most` such records. */
-bool sample_next(struct sample *sample, size_t most);
+bool sample_next(struct text_sample *sample, size_t most);
 
 #endif

@@ -43,7 +43,7 @@ uint32_t xyz_find_position(const struct table *table, const struct dialect *dial
 {
     if (layout->claimed_rows == UNKNOWN)
         return NO_COLUMN;
-    struct sample sample;
+    struct text_sample sample;
     sample_open(&sample, &table->input, dialect->delimiter, hints);
     records_skip_to(&sample.records, layout->first_line);
     /* A scan's .pts has a count too, but then its points at once. */

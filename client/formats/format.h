@@ -12,7 +12,7 @@ struct format {
     bool (*open)(struct table *table, const struct hints *hints);
     /* Reads the chosen columns in the table's type, with the contract of table_read(). */
     bool (*read)(struct table *table, const struct table_rows *to, size_t capacity, size_t *rows);
-    /* Frees the table's reader, if `open` set one, even if that then failed. */
+    /* Frees the table's reader, even if `open` failed. May be NULL. */
     void (*close)(struct table *table);
     const void *variant; /* tells apart formats that share their functions */
 };

@@ -217,16 +217,17 @@ bool input_make_seekable(struct input *input)
 {
     if (input->size != UNKNOWN)
         return true;
-    struct input copy = {.name = input->name, .fd = open_temporary()};
-    bool ok = copy.fd >= 0 || cannot_copy(input);
+    int fd = open_temporary();
+    bool ok = fd >= 0 || cannot_copy(input);
+    uint64_t start = input->consumed;
     while (ok && input_buffered(input) > 0) {
-        ssize_t size = write(copy.fd, input_bytes(input), input_buffered(input));
+        ssize_t size = write(fd, input_bytes(input), input_buffered(input));
         input_consume(input, (size_t)MAX(size, 0));
-        copy.size += (size_t)MAX(size, 0);
         ok = size >= 0 ? refill(input) : cannot_copy(input);
     }
-    input_close(input);
-    *input = copy;
+    struct input origin = *input;
+    *input = (struct input){origin.name, fd, .size = origin.consumed - start};
+    input_close(&origin);
     return ok && (lseek(input->fd, 0, SEEK_SET) == 0 || failed(input)) && refill(input);
 }
 

@@ -90,7 +90,7 @@ void table_close(struct table *table)
 {
     if (table == NULL)
         return;
-    if (table->reader != NULL)
+    if (table->format != NULL && table->format->close != NULL)
         table->format->close(table);
     for (uint32_t column = 0; column < table->width; column++) {
         free(table->columns[column].name);

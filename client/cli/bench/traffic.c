@@ -347,8 +347,8 @@ static size_t worker_count(const struct options *options)
 static void run_workers(struct schedule *schedule, struct worker **workers)
 {
     struct pool *pool = pool_create((unsigned)schedule->workers);
-    if (pool == NULL)
-        fail(workers[0], "cannot start a thread");
+    if (pool == NULL && !atomic_exchange(&schedule->failed, true))
+        say("cannot start a thread");
     for (size_t i = 0; !schedule->failed && i < schedule->workers; i++)
         pool_submit(pool, &workers[i]->job);
     pool_finish(pool);

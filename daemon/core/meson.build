@@ -1,3 +1,11 @@
+# Each handler that query.h declares has a file of its name.
+handler_sources = []
+foreach line : fs.read('queries/query.h').split('\n')
+  if line.startswith('extern const struct query_handler ')
+    handler_sources += 'queries' / line.split()[-1].replace('_handler;', '_search.c')
+  endif
+endforeach
+
 core_needs = [engine, store, xxhash]
 core = declare_dependency(
   dependencies: core_needs,
@@ -15,12 +23,7 @@ core = declare_dependency(
     'catalogue/reserve.c',
     'catalogue/restore.c',
     'catalogue/upload.c',
-    'queries/histogram_search.c',
-    'queries/knn_search.c',
-    'queries/match_search.c',
-    'queries/pair_search.c',
     'queries/point_search.c',
-    'queries/radius_search.c',
     'queries/search.c',
     'scheduler/batcher.c',
     'scheduler/compile_queue.c',
@@ -28,6 +31,7 @@ core = declare_dependency(
     'scheduler/device_worker.c',
     'scheduler/estimates.c',
     'scheduler/work_queue.c',
+    handler_sources,
     dependencies: core_needs,
   ),
 )

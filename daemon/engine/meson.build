@@ -1,4 +1,13 @@
 opencl = dependency('OpenCL')
+
+# Each row of OPS names a file. Meson configures again when a file that it read changes.
+op_sources = []
+foreach line : fs.read('op.h').split('\n')
+  if line.startswith('    X(OP_')
+    op_sources += 'ops' / line.split()[1].replace(')', '.c')
+  endif
+endforeach
+
 engine = declare_dependency(
   sources: embedded_kernels[0],
   dependencies: [index, opencl],
@@ -15,14 +24,7 @@ engine = declare_dependency(
     'opencl/opencl.c',
     'opencl/program.c',
     'ops/flush.c',
-    'ops/histogram.c',
-    'ops/knn.c',
-    'ops/knn_select.c',
-    'ops/match.c',
-    'ops/pair_count.c',
     'ops/range.c',
-    'ops/range_count.c',
-    'ops/range_list.c',
     'ops/select.c',
     'residency/chunk_cache.c',
     'residency/chunk_scan.c',
@@ -34,6 +36,7 @@ engine = declare_dependency(
     'selftest/self_test.c',
     'selftest/trial.c',
     'selftest/verifier.c',
+    op_sources,
     embedded_kernels,
     dependencies: [index, opencl, xxhash],
   ),

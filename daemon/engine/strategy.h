@@ -53,11 +53,7 @@ struct tuning {
     } k_classes[MAX_K_CLASSES];
     struct grid query_sort, chunk_route, collect, elementwise, exact_filter;
     struct grid f16_filter, wide_f16_filter; /* the second, if it differs */
-    struct grid range, pair_count, short_sort, long_sort;
-    struct grid histogram; /* it has a limit, and its `per_group` is a power of two */
-    struct grid match;
-    uint32_t match_words;      /* of counters in a work-group, at most; a power of two */
-    uint32_t histogram_memory; /* the most local memory that is worth a work-group's filling */
+    struct grid range, short_sort, long_sort;
     uint32_t queries_per_unit; /* that a compute unit works on at once */
     double scan_rate; /* bytes a nanosecond that one reads, at worst, if nothing is pruned */
     /* The bytes that one may read in a time slice, and in a short one: see exec.h. */

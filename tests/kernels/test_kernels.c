@@ -387,7 +387,7 @@ static void add_long_ranges(struct test_case test)
     test.rows = (1 << 25) + 33;
     test.sample = SAMPLE_NOISE;
     test.ks = two_k + 1;
-    test.repeats = 130 * backend_tuning(test.backend)->pair_count.most;
+    test.repeats = 130 * (test.backend == BACKEND_VECTOR ? 512 : 4096); /* pair_count.c's groups */
     if (test.type == SCALAR_F32 && !is_emulated(test))
         add(test, "/deep");
 }

@@ -21,26 +21,36 @@ enum histogram_build {
     SPILLED_BINS,
 };
 
+static const struct {
+    struct grid grid; /* it has a limit, and its `per_group` is a power of two */
+    uint32_t memory;  /* the most local memory that is worth a work-group's filling */
+} tunings[BACKENDS] = {
+    [BACKEND_PTX] = {{256, 256, 4224}, 48 << 10},
+    [BACKEND_PORTABLE] = {{256, 1024, 128}, 32 << 10},
+    [BACKEND_VECTOR] = {{1, 1024, 512}, 256 << 10},
+};
+
 /* The local memory that a work-group has for bins. */
-static uint64_t bin_memory(const struct device *device, const struct tuning *tuning)
+static uint64_t bin_memory(const struct device *device, enum backend backend)
 {
-    uint64_t memory = MIN(device->info.local_memory, tuning->histogram_memory);
+    uint64_t memory = MIN(device->info.local_memory, tunings[backend].memory);
     return memory - MIN(memory, RESERVED_MEMORY);
 }
 
 /* How many results, each an edge and a bin, fit there. */
 static uint32_t local_results(const struct resident *resident)
 {
-    uint64_t memory = bin_memory(resident->device, backend_tuning(resident->strategy->backend));
+    uint64_t memory = bin_memory(resident->device, resident->strategy->backend);
     return (uint32_t)(memory / (scalar_size(resident->shape.type) + sizeof(cl_uint)));
 }
 
 static bool compile_kernels(const struct compilation *compilation)
 {
-    uint64_t memory = bin_memory(compilation->device, compilation->tuning);
+    enum backend backend = compilation->variant->backend;
+    uint64_t memory = bin_memory(compilation->device, backend);
     uint64_t pages = (memory - MIN(memory, BIN_CACHE_OVERHEAD)) / CACHED_PAGE_SIZE;
     /* A launch counts its own work-groups. */
-    const struct grid grid = {compilation->tuning->histogram.group, 1, 0};
+    const struct grid grid = {tunings[backend].grid.group, 1, 0};
     bool f64 = compiles_f64(compilation), periodic = compilation->variant->shape.periodic;
     return compile(compilation, &histogram_source, grid, "-DF64=%d -DPERIODIC=%d -DSPILLED=0", f64,
                    periodic) &&
@@ -69,7 +79,7 @@ static bool make_pass(const struct exec *exec, struct column_histogram_args args
 
     size_t strips = STRIPS((size_t)shape->tiles), columns = args.last - args.first + 1 + filters;
     double strip_size = (double)(columns * BINNING_WEIGHT * STRIP * scalar_size(shape->type));
-    const struct grid grid = grid_for(&exec->tuning->histogram,
+    const struct grid grid = grid_for(&tunings[exec->strategy->backend].grid,
                                       (size_t)fmin((double)strips, exec_slice(exec) / strip_size));
     args.share = grid.per_group;
 

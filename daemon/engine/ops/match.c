@@ -32,12 +32,20 @@ static uint32_t max_queries(const struct batch_size *capacity, const struct data
 
 static bool compile_kernels(const struct compilation *compilation)
 {
+    static const struct match_tuning {
+        struct grid grid;
+        uint32_t words; /* of counters in a work-group, at most; a power of two */
+    } tunings[BACKENDS] = {
+        [BACKEND_PTX] = {{256, 1, 0}, POSTING_BLOCK / 4},
+        [BACKEND_PORTABLE] = {{64, 1, 1000}, POSTING_BLOCK / 8},
+        [BACKEND_VECTOR] = {{1, 1, 2048}, POSTING_BLOCK / 4},
+    };
+    const struct match_tuning *tuning = &tunings[compilation->variant->backend];
     uint64_t memory = compilation->device->info.local_memory;
-    uint32_t words = compilation->tuning->match_words;
+    uint32_t words = tuning->words;
     while (words > 1 && words * sizeof(cl_uint) + BESIDE_COUNTERS > memory)
         words /= 2;
-    return compile(compilation, &match_source, compilation->tuning->match, "-DF64=0 -DWORDS=%uU",
-                   words) &&
+    return compile(compilation, &match_source, tuning->grid, "-DF64=0 -DWORDS=%uU", words) &&
            select_compile_sort(compilation) && select_compile_narrow(compilation) &&
            compile_query_sort(compilation);
 }

@@ -8,7 +8,13 @@
 
 static bool compile_kernels(const struct compilation *compilation)
 {
-    return compile_for_tree(compilation, &pair_count_source, compilation->tuning->pair_count, "");
+    static const struct grid grids[BACKENDS] = {
+        [BACKEND_PTX] = {256, 8, 4096},
+        [BACKEND_PORTABLE] = {TILE, 1, 4096},
+        [BACKEND_VECTOR] = {1, 2, 512},
+    };
+    return compile_for_tree(compilation, &pair_count_source, grids[compilation->variant->backend],
+                            "");
 }
 
 static bool count_pairs(struct exec *exec)

@@ -50,6 +50,8 @@ def add_lists(text: str, lists: Lists) -> None:
         if parameters == f"{name.upper()}_ARGUMENTS":
             continue
         members = [host_member(parameter) for parameter in parameters.split(",")]
+        if any(kind.endswith("_args") for kind, _ in members[1:]):
+            sys.exit(f"embed.py: {name} has a shared list that is not its first parameter")
         if lists.setdefault(name.lower(), members) != members:
             sys.exit(f"embed.py: {name} has two lists of parameters")
 
@@ -80,7 +82,7 @@ def main() -> None:
         kernels += names
         characters = ",".join(map(str, text.encode("ascii") + b"\0"))
         signatures = ", ".join(f"&{name}_kernel" for name in names)
-        uses_subgroups = int("SUBGROUP_BEGIN(sg)" in text)
+        uses_subgroups = int("    SUBGROUP_BEGIN(" in text)
         header += f"extern const struct source {file.stem}_source;\n"
         source += (
             f"const struct source {file.stem}_source = "

@@ -31,7 +31,7 @@ bool compile(const struct compilation *compilation, const struct source *source,
         return true;
     }
     struct op_kernels *kernels = compilation->kernels;
-    struct program *program =
+    struct device_program *program =
         program_get(&kernels->programs, device, source, defines, compilation->error);
     for (int i = 0; program != NULL && i < MAX_KERNELS && source->kernels[i] != NULL; i++) {
         assert(kernels->count < MAX_OP_KERNELS);

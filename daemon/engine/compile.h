@@ -36,7 +36,7 @@ struct verifier {
 /* A compiled kernel, and how many work-groups it gets. */
 struct kernel {
     const struct signature *signature;
-    struct program *program;
+    struct device_program *program;
     struct grid grid;
 };
 

@@ -19,7 +19,7 @@ struct exec {
     struct chunk_scan *scan; /* if the tree is in chunks, but not within a step on one of them */
     bool downloads;          /* or else the results stay on the device */
 
-    /* Set by exec_begin(). In a step on a chunk, the last three are of that chunk. */
+    /* Set by exec_begin(). In a step on a chunk, `tree`, `queries` and `order` are that chunk's. */
     const struct resident *resident;
     const struct strategy *strategy;
     const struct tuning *tuning;

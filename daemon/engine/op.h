@@ -1,6 +1,6 @@
 /* An op is one kind of operation on a device, such as k-NN or a radius count. All queries of a
  * batch have the same one. Each is an object in a file of its own under ops/, with a row in OPS.
- * Other code reads its fields, and never asks which op it is. */
+ * The engine and the scheduler read its fields, and never ask which op it is. */
 #ifndef DAEMON_ENGINE_OP_H
 #define DAEMON_ENGINE_OP_H
 
@@ -60,7 +60,7 @@ struct op {
     unsigned inputs;  /* of enum op_input */
     enum op_output output;
 
-    /* What its queries cost, for the scheduler. Any of the last four may be 0 or NULL. */
+    /* What its queries cost, for the scheduler. All but `reads` may be 0 or NULL. */
     enum op_reads reads;
     uint32_t max_results; /* of a batch */
     uint32_t (*max_queries)(const struct batch_size *capacity, const struct dataset *data);

@@ -20,8 +20,8 @@ struct strategy {
     enum backend backend;
     enum tristate rotation; /* of the tree, to its principal axes */
     enum tristate routing;
-    enum tristate flushing;   /* if always, a k-NN walk stops after one leaf... */
-    uint32_t least_budget;    /* ...or this many tiles */
+    enum tristate flushing;   /* of any op that can. If always, a k-NN walk stops after a leaf, */
+    uint32_t least_budget;    /* or after this many tiles */
     enum tristate quantising; /* whether the flush filters in float16 */
     enum tristate splitting;  /* of each range query into many work items */
     uint64_t slice;           /* unless 0, the bytes of every time slice */

@@ -26,7 +26,7 @@
 #endif
 
 /* A loop with a constant limit unrolls, and its arrays stay in registers. */
-#define EACH_OF(index, count, most)               \
+#define EACH_BELOW(index, count, most)            \
     for (uint index = 0; index < (most); index++) \
         if (index < (count))
 
@@ -77,7 +77,7 @@ INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const u
     for (uint part = 0; part < 2; part++) {
         float4 sums[BLOCKS][2];
         UNROLL
-        EACH_OF (b, count, BLOCKS)
+        EACH_BELOW (b, count, BLOCKS)
             sums[b][0] = sums[b][1] =
                 (float4)((float2)blocks[b].start[0], (float2)blocks[b].start[1]);
 
@@ -85,7 +85,7 @@ INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const u
         for (uint step = 0; step + 1 < STEPS; step += 2) {
             uint4 columns = tile[(step + part) * TILE];
             EACH_PART
-            EACH_OF (b, count, BLOCKS) {
+            EACH_BELOW (b, count, BLOCKS) {
                 uint4 rows = (uint4)(blocks[b].words[step][0], blocks[b].words[step][1],
                                      blocks[b].words[step + 1][0], blocks[b].words[step + 1][1]);
                 sums[b][0] = mma_two_steps(sg, table, sums[b][0], rows, columns.lo);
@@ -95,7 +95,7 @@ INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const u
         if (STEPS % 2 == 1) {
             uint4 columns = tile[(STEPS - 1) * TILE];
             EACH_PART
-            EACH_OF (b, count, BLOCKS) {
+            EACH_BELOW (b, count, BLOCKS) {
                 uint2 rows = (uint2)(blocks[b].words[STEPS - 1][0], blocks[b].words[STEPS - 1][1]);
                 sums[b][0] = mma_step(sg, table, sums[b][0], rows, part ? columns.z : columns.x);
                 sums[b][1] = mma_step(sg, table, sums[b][1], rows, part ? columns.w : columns.y);
@@ -103,14 +103,14 @@ INLINE void filter_tile(subgroup sg, local float2 *table, block *blocks, const u
         }
 
         UNROLL
-        EACH_OF (b, count, BLOCKS) {
+        EACH_BELOW (b, count, BLOCKS) {
             uint4 first = as_uint4(sums[b][0]), second = as_uint4(sums[b][1]);
             signs[b][0] = signs[b][0] | first.x | first.y | second.x | second.y;
             signs[b][1] = signs[b][1] | first.z | first.w | second.z | second.w;
         }
     }
     UNROLL
-    EACH_OF (b, count, BLOCKS) {
+    EACH_BELOW (b, count, BLOCKS) {
         UNROLL
         for (uint h = 0; h < 2; h++)
             blocks[b].masks[h] = shift_in_sign(blocks[b].masks[h], signs[b][h]);
@@ -140,7 +140,7 @@ INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint f
 {
     block blocks[BLOCKS];
     EACH_PART
-    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+    EACH_BELOW (nth, 2 * count, 2 * BLOCKS) {
         uint row = entry_for(sg, at, first, nth).y;
         load_row(sg, &blocks[nth / 2], nth % 2, at.leaf_scale,
                  at.queries + (size_t)row * DIMENSIONS, bound_of(at.bounds, row));
@@ -152,10 +152,10 @@ INLINE void filter_block(subgroup sg, local float2 *table, filter_job at, uint f
     /* All pairs are loaded first, or each load would wait for the store before it. */
     uint pairs[2 * BLOCKS];
     UNROLL
-    EACH_OF (nth, 2 * count, 2 * BLOCKS)
+    EACH_BELOW (nth, 2 * count, 2 * BLOCKS)
         pairs[nth] = entry_for(sg, at, first, nth).x;
     UNROLL
-    EACH_OF (nth, 2 * count, 2 * BLOCKS) {
+    EACH_BELOW (nth, 2 * count, 2 * BLOCKS) {
         bool everything = blocks[nth / 2].start[nth % 2] == EVERYTHING;
         if (first + nth * 8 + sg.lane / 4 < at.entry_count)
             at.masks[pairs[nth] * QUARTERS + sg.lane % 4] =

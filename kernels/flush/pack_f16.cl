@@ -16,7 +16,7 @@ INLINE global const real *point_in(global const real *leaf, uint point)
 /* Sets the centre to the mean, and returns how far from it this work-item's columns reach. */
 INLINE real centre_leaf(global real *leaf_scale, global const real *leaf, uint count)
 {
-    real reach = 0;
+    real extent = 0;
     for (uint j = get_local_id(0); j < DIMENSIONS; j += GROUP) {
         real first = count > 0 ? leaf[j * TILE] : 0, sum = 0, low = 0, high = 0;
         for (uint point = 0; point < count; point++) {
@@ -27,9 +27,9 @@ INLINE real centre_leaf(global real *leaf_scale, global const real *leaf, uint c
         }
         leaf_scale[j] = first + sum / max(count, 1U);
         real shift = leaf_scale[j] - first;
-        reach = fmax(reach, fmax(high - shift, shift - low));
+        extent = fmax(extent, fmax(high - shift, shift - low));
     }
-    return reach;
+    return extent;
 }
 
 /* A tile is four matrices of 8 points, ordered so that the sums of lane t are all of the tile's
@@ -64,19 +64,19 @@ INLINE void pack_point(global uint4 *points_f16, global const real *leaf_scale,
 GROUP_KERNEL pack_f16(global const real *restrict tiles, uint point_count,
                       global real *restrict leaf_scales, global uint4 *restrict points_f16)
 {
-    local real reaches[GROUP];
+    local real extents[GROUP];
     size_t number = get_group_id(0);
     global const real *leaf = tiles + number * (DIMENSIONS * LEAF);
     global real *leaf_scale = leaf_scales + number * LEAF_SCALE_SIZE;
     uint count = min(point_count - (uint)number * LEAF, LEAF);
 
-    reaches[get_local_id(0)] = centre_leaf(leaf_scale, leaf, count);
+    extents[get_local_id(0)] = centre_leaf(leaf_scale, leaf, count);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) == 0) {
-        real reach = REAL_MIN;
+        real extent = REAL_MIN;
         for (uint item = 0; item < GROUP; item++)
-            reach = fmax(reach, reaches[item]);
-        leaf_scale[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(reach), MOST_SCALING));
+            extent = fmax(extent, extents[item]);
+        leaf_scale[DIMENSIONS] = ldexp((real)1, min(LEAF_EXPONENT - ilogb(extent), MOST_SCALING));
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
 

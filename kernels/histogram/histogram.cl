@@ -17,7 +17,7 @@ INLINE bits ordinal_of(real value)
     return ORDINAL(as_bits(value), sign);
 }
 
-/* Rounding keeps places in the order of their values, so only the nearest edge can be in doubt. */
+/* Rounding keeps places in the order of their values, so only the nearest edge needs a test. */
 INLINE uint even_bin(histogram column, struct bin_spec spec, real value)
 {
     real place = (value - as_real((bits)spec.origin)) * as_real((bits)spec.scale);
@@ -168,26 +168,26 @@ INLINE void open_cache(local bin_cache *self)
 INLINE void count_in_cache(local bin_cache *self, histogram column, const uint bins[STRIP],
                            uint inside)
 {
-    uint projections[STRIP], farthest = 0;
+    uint slots[STRIP], farthest = 0;
     UNROLL
     for (uint i = 0; i < STRIP; i++) {
-        projections[i] = bins[i] + self->shifts[bins[i] / PAGE_BINS];
-        farthest = max(farthest, projections[i]);
+        slots[i] = bins[i] + self->shifts[bins[i] / PAGE_BINS];
+        farthest = max(farthest, slots[i]);
     }
     if (farthest < CACHED_BINS && inside == (1U << STRIP) - 1) {
         UNROLL
         for (uint i = 0; i < STRIP; i++)
-            local_inc(&self->cached.counts[projections[i]]);
+            local_inc(&self->cached.counts[slots[i]]);
         return;
     }
     UNROLL
     for (uint i = 0; i < STRIP; i++) {
-        if (inside >> i & 1 && projections[i] < CACHED_BINS)
-            local_inc(&self->cached.counts[projections[i]]);
+        if (inside >> i & 1 && slots[i] < CACHED_BINS)
+            local_inc(&self->cached.counts[slots[i]]);
     }
     UNROLL
     for (uint i = 0; i < STRIP; i++) {
-        if (inside >> i & 1 && projections[i] >= CACHED_BINS)
+        if (inside >> i & 1 && slots[i] >= CACHED_BINS)
             add_to_total(column, bins[i], 1);
     }
 }

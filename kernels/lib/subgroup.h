@@ -124,8 +124,8 @@ INLINE uint subgroup_in_group(void)
 
 #define BACKEND BACKEND_PORTABLE
 #define SUBGROUP_BEGIN(name)       \
-    local uint name##_board[TILE]; \
-    const subgroup name = {(uint)get_local_id(0), name##_board}
+    local uint name##_words[TILE]; \
+    const subgroup name = {(uint)get_local_id(0), name##_words}
 
 INLINE void subgroup_barrier(subgroup sg)
 {

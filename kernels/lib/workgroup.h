@@ -20,7 +20,7 @@
 #define local_add atomic_add
 #define local_inc atomic_inc
 #else
-#define group_barrier(filters)
+#define group_barrier(fences)
 #define local_inc(counter) local_add(counter, 1)
 static inline uint local_add(local uint *counter, uint amount)
 {

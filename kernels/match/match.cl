@@ -257,16 +257,15 @@ GROUP_KERNEL match_list(MATCH_ARGUMENTS, global const uint *restrict all_places,
     TASK_MEMORY;
     local uint sums[GROUP];
     EACH_TASK (query, block) {
-        global const uint *projections = all_places + 2 * query * blocks;
+        global const uint *places = all_places + 2 * query * blocks;
         global uint *keys = (global uint *)(output + 1) + key_ranges[query].first_result;
         global uint *ids = keys + result_count;
         uint results = key_ranges[query].results, threshold = (uint)key_ranges[query].last_key;
         if (block == 0 && get_local_id(0) == 0)
-            filled[query] = min(projections[2 * blocks] - projections[0], results);
+            filled[query] = min(places[2 * blocks] - places[0], results);
 
-        uint2 next = (uint2)(projections[block], projections[blocks + block]) - projections[0];
-        uint2 end =
-            (uint2)(projections[block + 1], projections[blocks + block + 1]) - projections[0];
+        uint2 next = (uint2)(places[block], places[blocks + block]) - places[0];
+        uint2 end = (uint2)(places[block + 1], places[blocks + block + 1]) - places[0];
         /* By halves, because oclgrind gets the min() of a vector and a scalar wrong. */
         if (next.x >= min(end.x, results) && next.y >= min(end.y, results))
             continue;

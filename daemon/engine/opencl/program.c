@@ -17,7 +17,7 @@
 /* An index has a set for each op that it has run. */
 #define IDLE_SETS 8
 
-struct program {
+struct device_program {
     struct list link;
     unsigned references; /* from sets, under the cache's lock */
     const struct source *source;
@@ -47,7 +47,7 @@ struct program_cache *program_cache_create(void)
 }
 
 /* If that launch failed, it is for its own queue to say so. */
-static void await_latest(struct program *program, unsigned kernel)
+static void await_latest(struct device_program *program, unsigned kernel)
 {
     if (program->latest[kernel] == NULL)
         return;
@@ -56,7 +56,7 @@ static void await_latest(struct program *program, unsigned kernel)
     program->latest[kernel] = NULL;
 }
 
-static void release(struct program *program)
+static void release(struct device_program *program)
 {
     for (unsigned i = 0; i < MAX_KERNELS; i++) {
         await_latest(program, i);
@@ -72,7 +72,7 @@ static void release(struct program *program)
 static void destroy_all(struct list *programs)
 {
     LIST_EACH (link, programs) {
-        struct program *program = CONTAINER_OF(link, struct program, link);
+        struct device_program *program = CONTAINER_OF(link, struct device_program, link);
         release(program);
         free(program);
     }
@@ -91,7 +91,7 @@ uint64_t program_cache_evictions(const struct program_cache *cache)
 
 /* ---- Sets ---- */
 
-static bool set_has(const struct program_set *set, const struct program *program)
+static bool set_has(const struct program_set *set, const struct device_program *program)
 {
     bool has = false;
     for (unsigned i = 0; i < set->count; i++)
@@ -129,7 +129,7 @@ void program_set_release(struct program_set *set)
     pthread_mutex_lock(&cache->lock);
     const struct program_set displaced = keep_idle(cache, set);
     for (unsigned i = 0; i < displaced.count; i++) {
-        struct program *program = displaced.programs[i];
+        struct device_program *program = displaced.programs[i];
         if (--program->references == 0) {
             list_remove(&program->link);
             list_append(&unused, &program->link);
@@ -151,14 +151,15 @@ static void write_options(char options[OPTIONS_SIZE], const struct device *devic
 }
 
 /* With the lock held. */
-static struct program *find_or_add(struct program_cache *cache, const struct program *wanted)
+static struct device_program *find_or_add(struct program_cache *cache,
+                                          const struct device_program *wanted)
 {
     LIST_EACH (link, &cache->programs) {
-        struct program *program = CONTAINER_OF(link, struct program, link);
+        struct device_program *program = CONTAINER_OF(link, struct device_program, link);
         if (program->source == wanted->source && strcmp(program->options, wanted->options) == 0)
             return program;
     }
-    struct program *program = malloc(sizeof *program);
+    struct device_program *program = malloc(sizeof *program);
     if (program != NULL) {
         *program = *wanted;
         list_append(&cache->programs, &program->link);
@@ -166,15 +167,15 @@ static struct program *find_or_add(struct program_cache *cache, const struct pro
     return program;
 }
 
-static struct program *set_add(struct program_set *set, const struct device *device,
-                               const struct source *source, const char *defines)
+static struct device_program *set_add(struct program_set *set, const struct device *device,
+                                      const struct source *source, const char *defines)
 {
     struct program_cache *cache = set->cache = device->programs;
-    struct program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct device_program wanted = {.source = source, .lock = PTHREAD_MUTEX_INITIALIZER};
     write_options(wanted.options, device, defines);
 
     pthread_mutex_lock(&cache->lock);
-    struct program *program = find_or_add(cache, &wanted);
+    struct device_program *program = find_or_add(cache, &wanted);
     if (program != NULL && !set_has(set, program)) {
         assert(set->count < MAX_PROGRAMS);
         set->programs[set->count++] = program;
@@ -193,7 +194,7 @@ uint64_t program_key(const struct device *device, const struct source *source, c
     return disk_cache_key(&device->info, source->text, options);
 }
 
-static void log_compiler_output(const struct device *device, const struct program *program)
+static void log_compiler_output(const struct device *device, const struct device_program *program)
 {
     size_t size = 0;
     clGetProgramBuildInfo(program->built, device->info.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
@@ -207,7 +208,7 @@ static void log_compiler_output(const struct device *device, const struct progra
     free(text);
 }
 
-static cl_int build(const struct device *device, struct program *program)
+static cl_int build(const struct device *device, struct device_program *program)
 {
     const struct source *source = program->source;
     cl_int status =
@@ -217,7 +218,7 @@ static cl_int build(const struct device *device, struct program *program)
     return status;
 }
 
-static cl_int compile(const struct device *device, struct program *program)
+static cl_int compile(const struct device *device, struct device_program *program)
 {
     const char *text = program->source->text;
     cl_int status;
@@ -230,7 +231,7 @@ static cl_int compile(const struct device *device, struct program *program)
 }
 
 /* Returns whether there was a binary, and the driver took it. */
-static bool restore(const struct device *device, struct program *program, uint64_t key)
+static bool restore(const struct device *device, struct device_program *program, uint64_t key)
 {
     size_t size;
     unsigned char *binary = disk_cache_load(key, &size);
@@ -246,7 +247,7 @@ static bool restore(const struct device *device, struct program *program, uint64
     return ok;
 }
 
-static void save(const struct program *program, uint64_t key)
+static void save(const struct device_program *program, uint64_t key)
 {
     size_t size = 0;
     clGetProgramInfo(program->built, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
@@ -257,7 +258,7 @@ static void save(const struct program *program, uint64_t key)
     free(binary);
 }
 
-static cl_int restore_or_compile(const struct device *device, struct program *program)
+static cl_int restore_or_compile(const struct device *device, struct device_program *program)
 {
     program->no_overlap = device->info.no_overlap;
     if (device->info.keeps_binaries)
@@ -272,10 +273,11 @@ static cl_int restore_or_compile(const struct device *device, struct program *pr
     return status;
 }
 
-struct program *program_get(struct program_set *set, struct device *device,
-                            const struct source *source, const char *defines, struct error *error)
+struct device_program *program_get(struct program_set *set, struct device *device,
+                                   const struct source *source, const char *defines,
+                                   struct error *error)
 {
-    struct program *program = set_add(set, device, source, defines);
+    struct device_program *program = set_add(set, device, source, defines);
     if (program == NULL) {
         error_no_memory(error);
         return NULL;
@@ -303,7 +305,7 @@ static cl_int set_arguments(cl_kernel kernel, struct kernel_call call)
     return status;
 }
 
-bool program_launch(struct program *program, cl_command_queue queue, struct kernel_call call,
+bool program_launch(struct device_program *program, cl_command_queue queue, struct kernel_call call,
                     size_t groups, size_t group_size, struct error *error)
 {
     unsigned number = 0;

@@ -12,7 +12,7 @@
 struct program_set {
     struct program_cache *cache;
     unsigned count;
-    struct program *programs[MAX_PROGRAMS];
+    struct device_program *programs[MAX_PROGRAMS];
 };
 
 struct program_cache *program_cache_create(void);
@@ -23,8 +23,9 @@ uint64_t program_cache_evictions(const struct program_cache *cache);
 
 /* Compiles on first use, which holds up only those who want the same program. `source` is static.
  * The result lasts until the set is released, which it must be even after a failure. */
-struct program *program_get(struct program_set *set, struct device *device,
-                            const struct source *source, const char *defines, struct error *error);
+struct device_program *program_get(struct program_set *set, struct device *device,
+                                   const struct source *source, const char *defines,
+                                   struct error *error);
 
 /* Empties the set. The programs of the last few sets stay compiled, for an index of the same
  * kind. */
@@ -35,7 +36,7 @@ uint64_t program_key(const struct device *device, const struct source *source, c
 
 /* Enqueues one of the program's kernels. It waits only for the same kernel's last launch, on a
  * device that allows no overlap. */
-bool program_launch(struct program *program, cl_command_queue queue, struct kernel_call call,
+bool program_launch(struct device_program *program, cl_command_queue queue, struct kernel_call call,
                     size_t groups, size_t group_size, struct error *error);
 
 #endif

@@ -1,6 +1,5 @@
 /* OP_MATCH: the k rows of an inverted index with the highest scores. A score is the key of a radix
  * select: see kernels/match/match.cl. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

@@ -255,7 +255,7 @@ struct chunk_cache *chunk_cache_create(struct device *device, const struct tree 
     for (struct cache_entry *entry = cache->entries;
          ok && entry < cache->entries + cache->entry_count; entry++) {
         entry->chunk = NO_CHUNK;
-        entry->tree = device_tree_allocate(device, tree, &shape, pack, error);
+        entry->tree = device_tree_create(device, tree, &shape, pack, error);
         ok = entry->tree != NULL;
     }
     if (ok)

@@ -13,7 +13,7 @@ struct chunk_scan {
     const struct device_share *shares;
     struct slot *origin; /* that has the batch */
     struct slot *locked; /* the current device's, once this has its lock */
-    struct slot view;    /* of both */
+    struct slot view;    /* the first's batch, with the second's queue and buffers */
 };
 
 struct pass {

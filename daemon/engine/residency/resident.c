@@ -92,8 +92,7 @@ static bool fill_tree(struct device_tree *tree, const struct device *device, voi
     return close_queue(queue, ok, error);
 }
 
-/* Uploads the whole tree, unless there is the shape of a chunk to make room for. */
-static struct device_tree *create_tree(struct device *device, const struct tree *tree,
+struct device_tree *device_tree_create(struct device *device, const struct tree *tree,
                                        const struct tree_shape *chunk, const struct kernel *pack,
                                        struct error *error)
 {
@@ -112,13 +111,6 @@ static struct device_tree *create_tree(struct device *device, const struct tree 
         return self;
     device_tree_destroy(self);
     return NULL;
-}
-
-struct device_tree *device_tree_allocate(struct device *device, const struct tree *tree,
-                                         const struct tree_shape *chunk, const struct kernel *pack,
-                                         struct error *error)
-{
-    return create_tree(device, tree, chunk, pack, error);
 }
 
 void device_tree_destroy(struct device_tree *tree)
@@ -147,13 +139,13 @@ static bool upload_tree(struct resident *resident, const struct dataset *data,
     const struct kernel *pack =
         resident->filter == FILTER_F16 ? op_kernels_find(kernels, &pack_f16_kernel, 0) : NULL;
     if (chunking.leaves == 0) {
-        resident->tree = create_tree(resident->device, data->tree, NULL, pack, error);
+        resident->tree = device_tree_create(resident->device, data->tree, NULL, pack, error);
         return resident->tree != NULL;
     }
     resident->top_tree = chunk_top_tree(data->tree, chunking.leaves);
     if (resident->top_tree == NULL)
         return error_no_memory(error);
-    resident->tree = create_tree(resident->device, resident->top_tree, NULL, NULL, error);
+    resident->tree = device_tree_create(resident->device, resident->top_tree, NULL, NULL, error);
     if (resident->tree != NULL)
         resident->cache = chunk_cache_create(resident->device, data->tree, chunking, pack, error);
     return resident->cache != NULL;

@@ -21,10 +21,11 @@ struct device_tree {
 size_t device_tree_size(const struct device_info *device, const struct tree_shape *shape,
                         const struct strategy *strategy);
 
-/* Allocates an empty entry of a chunk cache, sized for the tree's first and largest `chunk`. */
-struct device_tree *device_tree_allocate(struct device *device, const struct tree *tree,
-                                         const struct tree_shape *chunk, const struct kernel *pack,
-                                         struct error *error);
+/* Uploads the whole tree. Given the shape of its first and largest `chunk`, it allocates an empty
+ * entry of a chunk cache instead. */
+struct device_tree *device_tree_create(struct device *device, const struct tree *tree,
+                                       const struct tree_shape *chunk, const struct kernel *pack,
+                                       struct error *error);
 
 /* Makes an entry fit to search, after the queue has written a chunk of that shape to its parts. */
 bool device_tree_finish(struct device_tree *tree, const struct tree_shape *shape,

@@ -29,7 +29,7 @@ static int run(int answer)
     char defines[32];
     snprintf(defines, sizeof defines, "-DANSWER=%d", answer);
     struct program_set set = {0};
-    struct program *program = program_get(&set, device, &source, defines, &error);
+    struct device_program *program = program_get(&set, device, &source, defines, &error);
     assert_non_null(program);
 
     int said = 0;

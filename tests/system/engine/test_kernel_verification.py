@@ -95,12 +95,12 @@ def refusal_of(act, client, operation, reason):
 @pytest.mark.parametrize(
     ("kernel", "act", "operation"),
     [
-        ("census", large_k, r"large k and long lists \(f32, 3 dimensions, euclidean\)"),
-        ("count", counts, "radius counts"),
-        ("sort", lists, "radius lists"),
-        ("pairs", pairs, "pair counts"),
-        ("chart", histogram, r"histograms \(f32\)"),
-        ("sort", matches, "matches"),
+        ("select_histogram", large_k, r"large k and long lists \(f32, 3 dimensions, euclidean\)"),
+        ("range_count", counts, "radius counts"),
+        ("sort_rows", lists, "radius lists"),
+        ("pair_count", pairs, "pair counts"),
+        ("column_histogram", histogram, r"histograms \(f32\)"),
+        ("sort_rows", matches, "matches"),
     ],
 )
 def test_a_wrong_kernel_is_refused_by_name_and_all_else_serves(device, kernel, act, operation):
@@ -115,10 +115,10 @@ def test_a_wrong_kernel_is_refused_by_name_and_all_else_serves(device, kernel, a
 @pytest.mark.parametrize(
     ("kernel", "path", "options"),
     [
-        ("walk", "", ()),
-        ("merge", "flushed", ()),
-        ("summon", "", ("--device-memory", 200_000)),
-        ("merge", "flushed", ("--device-memory", 200_000)),
+        ("knn_traverse", "", ()),
+        ("knn_refine", "flushed", ()),
+        ("gather_queries", "", ("--device-memory", 200_000)),
+        ("knn_refine", "flushed", ("--device-memory", 200_000)),
     ],
 )
 def test_a_load_tries_each_kernel_that_its_index_could_need(device, kernel, path, options):
@@ -128,7 +128,7 @@ def test_a_load_tries_each_kernel_that_its_index_could_need(device, kernel, path
         assert client.names() == []
 
 
-@pytest.mark.parametrize("kernel", ["rotate_queries", "scatter"])
+@pytest.mark.parametrize("kernel", ["rotate_queries", "query_scatter"])
 def test_a_load_tries_routing_too(device, kernel):
     """Left out, these would send later kernels astray in memory."""
     env = device.miscompiling(kernel, FAULT) | {"KNND_TEST_PATH": "rotated"}
@@ -137,7 +137,7 @@ def test_a_load_tries_routing_too(device, kernel):
 
 
 def test_a_refusal_lasts_until_its_file_is_removed(device):
-    env = device.miscompiling("walk", WRONG)
+    env = device.miscompiling("knn_traverse", WRONG)
     with serving(env) as (_, client):
         advice = refusal_of(load, client, "nearest", "it disagreed")
     device.symptom = device.launches = 0
@@ -150,7 +150,7 @@ def test_a_refusal_lasts_until_its_file_is_removed(device):
 
 
 def test_a_kernel_that_passed_and_goes_wrong_in_its_warm_up_is_refused_too(device):
-    env = device.miscompiling("walk", 0)
+    env = device.miscompiling("knn_traverse", 0)
     with serving(env) as (_, client):
         load(client)
     for device.symptom in (WRONG, 0):
@@ -160,13 +160,13 @@ def test_a_kernel_that_passed_and_goes_wrong_in_its_warm_up_is_refused_too(devic
 
 def test_a_device_that_passed_takes_the_work(gpu):
     both = "--device", "gpu", "--device", "cpu"
-    with serving(gpu.miscompiling("pairs", WRONG) | TWO_CPUS, *both) as (daemon, client):
+    with serving(gpu.miscompiling("pair_count", WRONG) | TWO_CPUS, *both) as (daemon, client):
         assert placement_of(client.load("points", POINTS)) == ("replicated", 2)
         pairs(client)
         daemon.await_log("failed its trial of pair counts")
         pairs(client)
     gpu.cache /= "again"
-    with serving(gpu.miscompiling("walk", WRONG) | TWO_CPUS, *both) as (_, client):
+    with serving(gpu.miscompiling("knn_traverse", WRONG) | TWO_CPUS, *both) as (_, client):
         assert placement_of(client.load("points", POINTS)) == ("resident", 1)
         nearest(client)
 
@@ -197,7 +197,7 @@ def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options, progra
 
 
 def test_on_a_cpu_the_daemon_outlives_a_crash(device):
-    with serving(device.miscompiling("pairs", CRASH)) as (_, client):
+    with serving(device.miscompiling("pair_count", CRASH)) as (_, client):
         load(client)
         assert refusal_of(pairs, client, "pair counts", "it crashed").startswith("remove /")
         nearest(client)
@@ -206,7 +206,7 @@ def test_on_a_cpu_the_daemon_outlives_a_crash(device):
 @pytest.mark.parametrize("symptom", [ABORT, EXIT])
 def test_a_driver_that_gives_up_blocks_no_kernel(device, symptom):
     """As PoCL does when it is short of memory, or its linker is killed."""
-    with serving(device.miscompiling("pairs", symptom)) as (_, client):
+    with serving(device.miscompiling("pair_count", symptom)) as (_, client):
         load(client)
         for _ in range(2):
             assert refusal_of(pairs, client, "pair counts", "it aborted").startswith("repeat")
@@ -226,7 +226,7 @@ def stuck_in_trial(device, env):
 
 
 def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu):
-    env = gpu.miscompiling("pairs", HANG)
+    env = gpu.miscompiling("pair_count", HANG)
     with stuck_in_trial(gpu, env) as (daemon, _):
         daemon.kill()
     with stuck_in_trial(gpu, env) as (_, answer):
@@ -264,7 +264,7 @@ def assert_start_ends(env, options, status):
 
 
 def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored):
-    env = gpu.miscompiling("walk", CRASH)
+    env = gpu.miscompiling("knn_traverse", CRASH)
     assert_start_ends(env, stored, -signal.SIGSEGV)
     for gpu.symptom in (CRASH, 0):  # the second time, only the verdict refuses it
         assert_only_points_are_refused(env, stored, "crashed. To try again, remove /")
@@ -272,7 +272,7 @@ def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored):
 
 @pytest.mark.parametrize(("symptom", "status"), [(CRASH, -signal.SIGSEGV), (FAULT, 1)])
 def test_a_gpu_that_takes_one_process_has_no_crash_loop_either(gpu, stored, symptom, status):
-    env = gpu.miscompiling("walk", symptom)
+    env = gpu.miscompiling("knn_traverse", symptom)
     gpu.parent = os.getpid()
     for _ in range(2):
         assert_start_ends(env, stored, status)
@@ -284,7 +284,7 @@ def test_a_gpu_that_takes_one_process_has_no_crash_loop_either(gpu, stored, symp
 
 def test_a_warm_up_ends_only_one_start(device, stored):
     """PoCL aborts there if a file in its cache is damaged."""
-    env = device.miscompiling("walk", 0)
+    env = device.miscompiling("knn_traverse", 0)
     with serving(env, *stored) as (_, client):
         nearest(client)
     device.symptom = ABORT
@@ -311,7 +311,7 @@ def test_a_failing_device_leaves_passed_kernels_passed(device):
 
 
 def test_a_kill_blocks_no_kernel_on_a_gpu_that_takes_one_process(gpu):
-    env = gpu.miscompiling("pairs", HANG)
+    env = gpu.miscompiling("pair_count", HANG)
     gpu.parent = os.getpid()
     with stuck_in_trial(gpu, env) as (daemon, _):
         daemon.kill()
@@ -324,7 +324,7 @@ def test_a_kill_blocks_no_kernel_on_a_gpu_that_takes_one_process(gpu):
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_stop_gives_up_on_a_stored_index_whose_trial_hangs(device, stored, gpus):
     device.gpus = gpus
-    env = device.miscompiling("walk", HANG)
+    env = device.miscompiling("knn_traverse", HANG)
     with start(env, *stored, "--drain-timeout", 0.1, "--device-timeout", 3, wait=False) as daemon:
         eventually(lambda: device.held > 0)
         daemon.process.terminate()
@@ -337,7 +337,7 @@ def test_a_stop_gives_up_on_a_stored_index_whose_trial_hangs(device, stored, gpu
 
 
 def test_kills_block_no_kernel(gpu):
-    env = gpu.miscompiling("pairs", HANG)
+    env = gpu.miscompiling("pair_count", HANG)
     for _ in range(2):  # the second takes a subprocess with it
         with stuck_in_trial(gpu, env) as (daemon, _):
             daemon.kill()
@@ -353,7 +353,7 @@ def test_kills_block_no_kernel(gpu):
 
 
 def test_daemons_share_the_folder(gpu):
-    env = gpu.miscompiling("pairs", HANG)
+    env = gpu.miscompiling("pair_count", HANG)
     with stuck_in_trial(gpu, env) as (first, _):
         with serving(env | {"KNND_TEST_BAD_KERNEL": "none"}) as (_, client):
             load(client)
@@ -364,7 +364,7 @@ def test_daemons_share_the_folder(gpu):
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_device_error_blocks_no_kernel_and_ends_no_second_start(device, gpus):
     device.gpus = gpus
-    env = device.miscompiling("pairs", FAULT)
+    env = device.miscompiling("pair_count", FAULT)
     with serving(env) as (_, client):
         load(client)
         for _ in range(2):
@@ -415,7 +415,7 @@ def test_failing_each_call_of_a_trial_leaks_nothing_and_blocks_no_kernel(gpu, tm
 
 def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu):
     gpu.cache.touch()  # permissions would not stop root
-    with serving(gpu.miscompiling("pairs", CRASH)) as (_, client):
+    with serving(gpu.miscompiling("pair_count", CRASH)) as (_, client):
         load(client)
         assert refusal_of(pairs, client, "pair counts", "it crashed") == "restart knnd"
         gpu.launches = 0
@@ -427,4 +427,6 @@ def test_without_a_folder_a_crash_is_survived_and_remembered_until_a_restart(gpu
 
 def test_without_a_folder_a_device_error_in_a_trial_ends_no_start(gpu, stored):
     gpu.cache.touch()
-    assert_only_points_are_refused(gpu.miscompiling("walk", FAULT), stored, "the device failed")
+    assert_only_points_are_refused(
+        gpu.miscompiling("knn_traverse", FAULT), stored, "the device failed"
+    )

@@ -65,16 +65,16 @@ def assert_is_list_of(row, pieces):
 def test_lists_wait_for_their_reader_in_bounded_memory(
     daemon, device, other_client, requests, rows
 ):
-    memory, trips = daemon.resident_bytes(), other_client.stats()["batched_requests"]
+    memory, steps = daemon.resident_bytes(), other_client.stats()["batched_requests"]
     with Client(daemon) as slow:
         with device.holding():
             sent = [slow.start("square", None, own_rows=rows, radius=2) for _ in range(requests)]
             eventually(lambda: other_client.stats()["open_requests"] == requests)
         received = []
         for _ in range(3):
-            trips += await_stall(other_client)
-            # A request takes a few trips to be counted, and then one for each piece.
-            unread = other_client.stats()["batched_requests"] - trips - len(received)
+            steps += await_stall(other_client)
+            # A request takes a few steps to be counted, and then one for each piece.
+            unread = other_client.stats()["batched_requests"] - steps - len(received)
             assert unread < 4 * requests + 200
             assert SANITIZE != "none" or daemon.resident_bytes() < memory + (128 << 20)
             received += [slow.next_reply() for _ in range(20)]

@@ -59,6 +59,23 @@ def test_requests_are_pipelined_and_may_be_answered_in_any_order(small_requests)
         assert found.ids.ravel().tolist() == list(range(4 * 37))
 
 
+def test_a_late_empty_piece_does_not_cut_a_list_that_is_under_way(small_requests):
+    def answer(request):
+        if request.query.first_row == 0:
+            held.append(request)
+            return pieces(lists(*[[0]] * 37, more=True))(request)
+        return (
+            pieces(lists([1, 2], first_row=37, continued=True, more=True))(request)
+            + pieces(lists(first_row=37))(held[0])
+            + pieces(lists([3], first_row=37))(request)
+        )
+
+    held = []
+    with Mock({"query": answer}) as mock, knnd.connect(mock.address, timeout=DEADLINE) as client:
+        found = client.radius("mock", np.zeros((38, 1)), 9)
+    assert found.ids[found.offsets[37] : found.offsets[38]].tolist() == [1, 2, 3]
+
+
 def test_more_requests_are_kept_under_way_for_a_streamed_index(small_requests):
     """Only the first is answered until fifty more have come. The next call knows from the start."""
     held = []

@@ -40,7 +40,7 @@ class RequestLimits(NamedTuple):
 KNN_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 19, 16)
 # These replies are small, but the device still finds every neighbour.
 SUMMARY_LIMITS = RequestLimits(1 << 15, 1 << 20, 1 << 20, 32)
-LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 4)
+LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 8)
 # Replies to different requests come in any order, so a stream has one request in flight.
 STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 

@@ -6,11 +6,12 @@ it stopped. No result is returned until every row of it is written.
 
 import os
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Generator
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from ._errors import BusyError, InvalidError, StaleError, unexpected_reply
 from ._inputs import I64, U32
 from ._pool import Pool
 from ._question import Question, RequestLimits
-from ._results import REAL_DTYPES, Integers, Lists, Neighbours, Pairs, Reals
+from ._results import REAL_DTYPES, Lists, Neighbours, Pairs
 from ._threads import CopyPool
 
 # A streamed index takes about as long over many requests as over one.
@@ -321,38 +322,59 @@ def column(search: Search) -> NDArray[Any]:
     return found
 
 
-def _joined(search: Search, pieces: list[Piece]) -> Lists:
-    """Joins consecutive pieces into one result."""
-    question, first, last = search.question, pieces[0], pieces[-1]
-    offsets = np.zeros(last.first + last.rows - first.first + 1, np.int64)
-    for piece in pieces:
-        offsets[1 + piece.first - first.first :][: piece.rows] += piece.counts
-    ids: Integers = np.concatenate([piece.ids for piece in pieces], dtype=np.int64)
-    distances: Reals = np.concatenate([piece.distances for piece in pieces])
-    keys: Reals = np.concatenate([piece.keys for piece in pieces])
+def _extend(array: NDArray[Any], values: NDArray[Any]) -> None:
+    """A large array grows by remapping its pages, so no earlier value is copied."""
+    start = len(array)
+    array.resize(start + len(values), refcheck=False)
+    array[start:] = values
+
+
+def _joined(search: Search, pieces: Iterator[Piece]) -> Lists:
+    """Joins consecutive pieces into one result, while the server works on later ones."""
+    question, first = search.question, next(pieces)
+    offsets, ids = np.zeros(1, np.int64), np.empty(0, np.int64)
+    distances, keys = (np.empty(0, first.distances.dtype) for _ in range(2))
+    for piece in chain([first], pieces):
+        start = 1 + piece.first - first.first
+        offsets.resize(max(len(offsets), start + piece.rows), refcheck=False)
+        offsets[start:][: piece.rows] += piece.counts
+        _extend(ids, piece.ids)
+        _extend(distances, piece.distances)
+        _extend(keys, piece.keys)
     return Lists(
         ids=ids,
         offsets=offsets.cumsum(),
         generation=search.generation,
         first_row=question.first_row + first.first,
-        continued=last.continued,
+        continued=piece.continued,
         _distances=distances if question.has_distances else None,
         _keys=keys if question.keys else None,
     )
 
 
+def _in_order(answers: Answers) -> Iterator[Piece]:
+    """Each piece once all earlier rows have come. Its buffer is recycled when the next is taken."""
+    early: defaultdict[int, deque[tuple[Piece, Callable[[], None]]]] = defaultdict(deque)
+    row = 0
+    for answer in answers:
+        early[answer[0].first].append(answer)
+        while early.get(row):
+            piece, release = early[row].popleft()
+            yield piece
+            release()
+            row += piece.rows - piece.continued
+
+
 def lists(search: Search) -> Lists:
     with closing(search.answers()) as answers:
-        pieces = [piece for piece, _ in answers]
-    # The sort is stable, and so keeps the parts of a long list in order. Empty pieces go first.
-    return _joined(search, sorted(pieces, key=lambda piece: (piece.first, piece.rows > 0)))
+        return _joined(search, _in_order(answers))
 
 
 def stream(search: Search) -> Generator[Lists, None, None]:
     search.deadline.restart_timeout()
     with closing(search.answers(has_deadline=False)) as answers:
         for piece, release in answers:
-            found = _joined(search, [piece])
+            found = _joined(search, iter([piece]))
             release()
             if piece.rows > 0:
                 yield found

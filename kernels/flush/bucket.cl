@@ -41,12 +41,14 @@ GROUP_KERNEL bucket_scatter(global const struct round_counters *restrict counter
     }
 }
 
-/* For a sink that takes pairs in any order: lists those whose masks are not empty. */
+/* For a sink that takes pairs in any order: lists those whose masks are not empty. They come
+ * roughly leaf by leaf, so that those that run together read the same tiles. */
 GROUP_KERNEL list_candidates(global struct round_counters *counters,
+                             global const uint2 *restrict entries,
                              global const uint4 *restrict masks, global uint *restrict candidates)
 {
-    EACH_OWN (pair, counters->placed) {
-        uint tiles = TILES_IN_MASK(masks[pair]);
+    EACH_OWN (entry, counters->placed) {
+        uint pair = entries[entry].x, tiles = TILES_IN_MASK(masks[pair]);
         if (tiles != 0) {
             candidates[atomic_inc(&counters->candidates)] = pair;
             atomic_add(&counters->candidate_tiles, popcount(tiles));

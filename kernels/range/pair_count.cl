@@ -3,7 +3,6 @@
  *
  * Defines: those of traversal.h. */
 #define RANGES_ARE_BALLS
-#define FLUSHES 0
 #include "kernels/lib/bins.h"
 #include "kernels/range/traversal.h"
 

@@ -3,7 +3,6 @@
  *
  * Defines: those of traversal.h. */
 #define RANGES_ARE_BALLS
-#define FLUSHES 1
 #include "kernels/range/traversal.h"
 
 struct visitor {

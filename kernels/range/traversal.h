@@ -12,9 +12,10 @@
  * A kernel includes this, defines `struct visitor` and the four visit_ functions, and calls
  * traverse().
  *
- * Defines: those of search.h and workgroup.h; VECTOR, or else those of subgroup.h; FLUSHES, if the
- * op does; and RANGES_ARE_BALLS, if every range starts at key 0 and ends with the last id of its
- * key. */
+ * Defines: those of search.h and workgroup.h; VECTOR, or else those of subgroup.h;
+ * RANGES_ARE_BALLS, if every range starts at key 0 and ends with the last id of its key; and
+ * FLUSHING, for a build that is the source and the sink. One build for all three would be 10%
+ * slower on an H100. */
 #ifndef KERNELS_RANGE_TRAVERSAL_H
 #define KERNELS_RANGE_TRAVERSAL_H
 
@@ -40,8 +41,7 @@ INLINE uint members_below(uint set, uint member)
 /* A query's range starts its `range_stride` words of `ranges`. A launch takes `count` work items:
  * from the `first`, by `order` unless that is null; or those in `stopped`; or from the `first` of
  * the `candidates`, which number pairs. One that has read `budget` tiles and nodes, or finds no
- * room for its pairs, adds its state to `stopping`. With a `pair_capacity` of 0, it makes no
- * pairs. */
+ * room for its pairs, adds its state to `stopping`. */
 #define RANGE_ARGUMENTS                                                                          \
     SEARCH_ARGUMENTS, uint point_count, global const ulong *restrict ranges, uint range_stride,  \
         global const uint *restrict order, uint split_bits, uint first, uint count, uint budget, \
@@ -164,15 +164,13 @@ INLINE bool advance(traversal *t, box_stack stack, uint open)
               end = min((uint)(get_group_id(0) + 1) * share, (launch).count); \
          nth < end; nth += SUBGROUPS)
 
-INLINE bool is_source(range_launch launch)
-{
-    return FLUSHES && launch.pair_capacity > 0;
-}
-
-INLINE bool is_sink(range_launch launch)
-{
-    return FLUSHES && launch.candidates;
-}
+#ifdef FLUSHING
+#define is_source(launch) (!(launch).candidates)
+#define is_sink(launch) (!is_source(launch))
+#else
+#define is_source(launch) false
+#define is_sink(launch) false
+#endif
 
 INLINE global const struct key_range *range_of(range_launch launch, uint row)
 {

@@ -1,7 +1,6 @@
 /* The kernels of a radix select that read a tree: see select_narrow.cl.
  *
  * Defines: those of traversal.h. */
-#define FLUSHES 0
 #include "kernels/range/traversal.h"
 #include "kernels/select/select.h"
 

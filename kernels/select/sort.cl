@@ -1,5 +1,6 @@
 /* Sorts the results that each query has filled, in place, and pads the rest. A work-group takes a
  * query from `first_row` to before `end_row`, if that has from `fewest` to `most` results.
+ * A query with more points than results keeps none, and the bits of its first key say how many.
  *
  * Defines: F64, and those of workgroup.h. */
 #include "kernels/layout.h"
@@ -41,8 +42,11 @@ GROUP_KERNEL sort_rows(global const struct key_range *restrict key_ranges, uint 
         uint first = key_ranges[row].first_result, results = key_ranges[row].results;
         if (results < fewest || results > most)
             continue;
-        for (uint rank = filled[row] + get_local_id(0); rank < results; rank += GROUP)
+        uint kept = filled[row] <= results ? filled[row] : 0;
+        for (uint rank = kept + get_local_id(0); rank < results; rank += GROUP)
             ids[first + rank] = NO_ID;
-        sort_results(keys + first, ids + first, filled[row]);
+        if (kept == 0 && results > 0 && get_local_id(0) == 0)
+            keys[first] = filled[row];
+        sort_results(keys + first, ids + first, kept);
     }
 }

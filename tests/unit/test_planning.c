@@ -104,8 +104,15 @@ static void points_within_the_margin_are_not_rotated(void **state)
 
 static uint32_t budget(const struct tree *tree, enum backend backend, uint32_t queries)
 {
-    return walk_budget(&backend_tuning(backend)->costs, FILTER_EXACT, &tree->shape,
-                       workload_of(&tree->shape, &tree->prune_stats, queries, PRUNE_STATS_K));
+    return walk_budget(&(struct exec){
+        .slot = &(struct slot){.batch = {.op = &knn_op,
+                                         .used = {.queries = queries,
+                                                  .results = queries * PRUNE_STATS_K}}},
+        .resident = &(struct resident){.filter = FILTER_EXACT},
+        .tuning = backend_tuning(backend),
+        .tree = &(struct device_tree){.shape = tree->shape, .prune_stats = tree->prune_stats},
+        .queries = queries,
+    });
 }
 
 static void only_hard_trees_are_flushed_at_once(void **state)

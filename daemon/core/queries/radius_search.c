@@ -2,7 +2,11 @@
  *
  * One step counts them for a run of queries. For lists, more steps follow, each for as many of
  * those queries as fill a piece, with exactly enough results for each. A list that is too long for
- * that goes in pages, each the next nearest after the last. */
+ * that goes in pages, each the next nearest after the last.
+ *
+ * Where the tree prunes nothing, that would read every point twice. So there the first step lists
+ * too, with the same room for each query. The search keeps the lists that fit, and the later steps
+ * find only the rest. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -11,11 +15,17 @@
 
 /* The most queries that are counted ahead of their lists. */
 #define MAX_COUNTED 65536U
+#define MAX_KEPT 4096U /* if their short lists are kept meanwhile */
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-#define PAGE 30U /* so that a small index, which is quick to build, has lists of several */
+/* So that a small index, which is quick to build, has lists of each kind. */
+#define PAGE 30U
+#define SHORT_LIST 5U
+#define KEEPS_LISTS(tree) ((tree)->shape.dimensions % 2 == 0)
 #else
 #define PAGE MAX_K
+#define SHORT_LIST 128U
+#define KEEPS_LISTS(tree) prunes_nothing(&(tree)->prune_stats)
 #endif
 
 _Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in any format");
@@ -28,6 +38,9 @@ struct radius_search {
     /* Of the run that was last counted: how many neighbours come before each query, and the end. */
     uint64_t *starts;
     uint32_t first_counted, counted_end;
+    /* Its lists of up to SHORT_LIST, each with room for that many; or NULL if none are kept. */
+    char *kept_keys;
+    uint32_t *kept_ids;
 
     /* Of a list that goes in pages: how much has gone, and where the rest begins. */
     uint32_t paged, next_id;
@@ -37,6 +50,11 @@ struct radius_search {
 static bool wants_lists(const struct radius_search *self)
 {
     return self->points.detail != DETAIL_COUNTS;
+}
+
+static size_t key_size(const struct radius_search *self)
+{
+    return scalar_size(self->points.converter.type);
 }
 
 /* ---- Starting ---- */
@@ -71,11 +89,20 @@ static bool start(struct search *search, const void *any_spec, struct error *err
                     "%zu bytes of radii are not a float64 for each of %zu queries",
                     spec->radii.size, count);
 
-    size_t starts = 1 + (wants_lists(self) ? MIN(count, MAX_COUNTED) : 0);
-    if (!search_allocate(search, starts * sizeof(uint64_t) + radii * sizeof(double), error))
+    bool keeps = wants_lists(self) && KEEPS_LISTS(search->item.index->data.tree);
+    size_t starts = 1 + (wants_lists(self) ? MIN(count, keeps ? MAX_KEPT : MAX_COUNTED) : 0);
+    size_t kept = keeps ? (starts - 1) * SHORT_LIST : 0, kept_keys = kept * key_size(self);
+    if (!search_allocate(search,
+                         starts * sizeof(uint64_t) + radii * sizeof(double) + kept_keys +
+                             kept * sizeof(uint32_t),
+                         error))
         return false;
     self->starts = search->extra;
     self->radii = spec->has_radii ? (double *)(self->starts + starts) : NULL;
+    if (keeps) {
+        self->kept_keys = (char *)(self->starts + starts + radii);
+        self->kept_ids = (uint32_t *)(self->kept_keys + kept_keys);
+    }
 
     double widest = spec->radius;
     if (!(spec->has_radii ? copy_radii(self, spec->radii, &widest, error)
@@ -97,14 +124,29 @@ static const uint64_t *next_starts(const struct radius_search *self)
     return self->starts + (self->points.search.answered - self->first_counted);
 }
 
+static bool is_counting(const struct radius_search *self)
+{
+    return self->points.search.answered >= self->counted_end;
+}
+
+/* Whether the search has the list of the step's nth query already. */
+static bool is_kept(const struct radius_search *self, size_t nth)
+{
+    return self->kept_ids != NULL && !is_counting(self) &&
+           next_starts(self)[nth + 1] - next_starts(self)[nth] <= SHORT_LIST;
+}
+
 static size_t plan_count(struct radius_search *self)
 {
     struct search *search = &self->points.search;
     struct work_item *item = &search->item;
-    size_t limit = wants_lists(self) ? MAX_COUNTED : PIECE_BYTES / sizeof(uint32_t);
-    item->op = &range_count_op;
+    bool keeps = self->kept_ids != NULL;
+    size_t limit = keeps               ? MAX_KEPT
+                   : wants_lists(self) ? MAX_COUNTED
+                                       : PIECE_BYTES / sizeof(uint32_t);
+    item->op = keeps ? &range_list_op : &range_count_op;
     item->result_starts = NULL;
-    item->group.k = 1;
+    item->group.k = keeps ? SHORT_LIST : 1;
     item->queries = (uint32_t)MIN(search->count - search->answered, limit);
     return wants_lists(self) ? 0 : item->queries * sizeof(uint32_t);
 }
@@ -130,7 +172,7 @@ static size_t plan_lists(struct radius_search *self)
 static size_t plan(struct search *search)
 {
     struct radius_search *self = (struct radius_search *)search;
-    return search->answered < self->counted_end ? plan_lists(self) : plan_count(self);
+    return is_counting(self) ? plan_count(self) : plan_lists(self);
 }
 
 /* ---- On a device worker ---- */
@@ -151,7 +193,7 @@ static void fill(struct search *search, struct batch *batch)
         query_set_range(range, &self->points, nth, max_key, item->slice.first_result + result,
                         results);
         result += results;
-        if (results == 0 || is_skipped)
+        if (results == 0 || is_skipped || is_kept(self, i))
             key_range_make_empty(range);
         if (self->paged > 0) {
             range->first_key = self->next_key;
@@ -175,6 +217,22 @@ static void answer_counts(struct radius_search *self, uint32_t *counts)
         self->starts[i + 1] = self->starts[i] + counts[i];
 }
 
+/* Keeps the first step's lists, and counts the points of each: see range_list.c. */
+static uint32_t *keep_lists(struct radius_search *self, struct neighbour_lists lists,
+                            uint32_t *counts)
+{
+    for (size_t i = 0, at = 0; i < self->points.search.item.slice.queries; i++, at += SHORT_LIST) {
+        const char *keys = (char *)lists.keys + at * key_size(self);
+        uint32_t count = 0;
+        while (count < SHORT_LIST && lists.ids[at + count] != NO_ID)
+            count++;
+        memcpy(self->kept_keys + at * key_size(self), keys, count * key_size(self));
+        memcpy(self->kept_ids + at, lists.ids + at, count * sizeof *lists.ids);
+        memcpy(&counts[i], count > 0 ? (void *)&count : keys, sizeof count);
+    }
+    return counts;
+}
+
 static void answer_lists(struct radius_search *self, struct neighbour_lists lists,
                          struct neighbour_scratch *scratch)
 {
@@ -182,8 +240,15 @@ static void answer_lists(struct radius_search *self, struct neighbour_lists list
     lists.rows = self->points.search.item.slice.queries;
     lists.results = starts[lists.rows] - starts[0];
     lists.counts = scratch->counts;
-    for (size_t i = 0; i < lists.rows; i++)
-        lists.counts[i] = (uint32_t)(starts[i + 1] - starts[i]);
+    for (size_t i = 0; i < lists.rows; i++) {
+        size_t count = lists.counts[i] = (uint32_t)(starts[i + 1] - starts[i]);
+        if (!is_kept(self, i))
+            continue;
+        size_t from = (size_t)(starts + i - self->starts) * SHORT_LIST, to = starts[i] - starts[0];
+        memcpy((char *)lists.keys + to * key_size(self), self->kept_keys + from * key_size(self),
+               count * key_size(self));
+        memcpy(lists.ids + to, self->kept_ids + from, count * sizeof *lists.ids);
+    }
     neighbours_reply(&self->points, lists, scratch);
 }
 
@@ -192,9 +257,8 @@ static void answer_page(struct radius_search *self, struct neighbour_lists page,
 {
     const uint64_t *starts = next_starts(self);
     uint32_t left = (uint32_t)(starts[1] - starts[0]) - self->paged, count = MIN(left, PAGE);
-    size_t key_size = scalar_size(self->points.converter.type);
     self->next_key = 0;
-    memcpy(&self->next_key, (const char *)page.keys + (count - 1) * key_size, key_size);
+    memcpy(&self->next_key, (const char *)page.keys + (count - 1) * key_size(self), key_size(self));
     self->next_id = page.ids[count - 1] + 1;
     self->paged = count < left ? self->paged + count : 0;
 
@@ -208,9 +272,12 @@ static void answer_page(struct radius_search *self, struct neighbour_lists page,
 static void answer(struct search *search, struct batch *batch, void *scratch)
 {
     struct radius_search *self = (struct radius_search *)search;
-    if (batch->op == &range_count_op)
+    if (is_counting(self) && self->kept_ids != NULL)
+        answer_counts(self, keep_lists(self, neighbours_in(&self->points, batch),
+                                       ((struct neighbour_scratch *)scratch)->counts));
+    else if (is_counting(self))
         answer_counts(self, batch->counts + search->item.slice.first_result);
-    else if (batch->op == &range_list_op)
+    else if (search->item.result_starts != NULL)
         answer_lists(self, neighbours_in(&self->points, batch), scratch);
     else
         answer_page(self, neighbours_in(&self->points, batch), scratch);

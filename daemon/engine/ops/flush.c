@@ -51,35 +51,43 @@ bool flush_compile(const struct compilation *compilation)
 
 /* ---- The cost model ---- */
 
-struct workload workload_of(const struct tree_shape *shape, const struct prune_stats *stats,
-                            double queries, double results_each)
+struct workload workload_of(const struct exec *exec)
 {
+    const struct batch *batch = &exec->slot->batch;
+    const struct tree_shape *shape = &exec->tree->shape;
+    const struct prune_stats *stats = &exec->tree->prune_stats;
+    double results_each = batch->op->output == OUT_NEIGHBOURS
+                              ? (double)batch->used.results / batch->used.queries
+                              : PRUNE_STATS_K;
     /* A larger k meets more of the tree, but far less than in proportion. */
     double growth = sqrt(results_each / PRUNE_STATS_K);
-    return (struct workload){queries, fmin(stats->tiles * growth, shape->tiles),
-                             fmin(stats->leaves * growth, shape->leaves), growth};
+    double scale = prunes_nothing(stats) ? growth * shape->leaves / stats->leaves : growth;
+    return (struct workload){exec->queries, fmin(stats->tiles * scale, shape->tiles),
+                             fmin(stats->leaves * scale, shape->leaves), growth};
 }
 
-static double pair_cost(const struct costs *costs, enum filter filter)
+static double pair_cost(const struct exec *exec)
 {
-    return filter == FILTER_F16 ? costs->f16_pair : costs->pair;
+    const struct costs *costs = &exec->tuning->costs;
+    return exec->resident->filter == FILTER_F16 ? costs->f16_pair : costs->pair;
 }
 
-double flush_cost(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
-                  struct workload workload)
+double flush_cost(const struct exec *exec, struct workload workload)
 {
+    const struct costs *costs = &exec->tuning->costs;
     double pairs = workload.queries * workload.leaves;
-    return workload.queries * workload.growth * costs->query + pairs * pair_cost(costs, filter) +
-           fmin(pairs, shape->leaves) * costs->leaf;
+    return workload.queries * workload.growth * costs->query + pairs * pair_cost(exec) +
+           fmin(pairs, exec->tree->shape.leaves) * costs->leaf;
 }
 
-uint32_t walk_budget(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
-                     struct workload workload)
+uint32_t walk_budget(const struct exec *exec)
 {
+    const struct costs *costs = &exec->tuning->costs;
+    const struct workload workload = workload_of(exec);
     /* A batch ends with its costliest query, which is about this many times the mean. */
     double tail = 1 + log(workload.queries) / 3;
     double walk = workload.tiles * (workload.queries + tail * costs->lone_tile);
-    double flush = costs->rounds + flush_cost(costs, filter, shape, workload);
+    double flush = costs->rounds + flush_cost(exec, workload);
     if (flush < walk)
         return ONE_LEAF;
     /* By then, one query has taken twice as long as the batch and a flush together. */
@@ -130,10 +138,8 @@ static bool sort_pairs(const struct exec *exec, size_t pairs)
 
 static bool filter_pairs(const struct exec *exec, const struct flush *flush, size_t pairs)
 {
-    const struct costs *costs = &exec->tuning->costs;
     /* No job has more entries than the round has queries. */
-    double job =
-        costs->leaf + pair_cost(costs, exec->resident->filter) * MIN(flush->queries, JOB_SIZE);
+    double job = exec->tuning->costs.leaf + pair_cost(exec) * MIN(flush->queries, JOB_SIZE);
     cl_uint jobs = (cl_uint)most_jobs(pairs, exec->tree->shape.leaves);
     bool ok = true;
     for (cl_uint first = 0, count = 0; ok && first < jobs; first += count)

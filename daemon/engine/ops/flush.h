@@ -25,12 +25,11 @@ struct workload {
     double growth; /* over queries for PRUNE_STATS_K neighbours */
 };
 
-struct workload workload_of(const struct tree_shape *shape, const struct prune_stats *stats,
-                            double queries, double results_each);
+/* How far a count reaches is unknown, so it is taken for a query of PRUNE_STATS_K neighbours. */
+struct workload workload_of(const struct exec *exec);
 
 /* Without the fixed cost of its launches. */
-double flush_cost(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
-                  struct workload workload);
+double flush_cost(const struct exec *exec, struct workload workload);
 
 /* In reads of tiles and nodes. A walk always finishes the leaf that it is in. */
 #define ONE_LEAF 1U
@@ -38,11 +37,10 @@ double flush_cost(const struct costs *costs, enum filter filter, const struct tr
 /* How far k-NN's queries walk before they are left to the flush. That is ONE_LEAF where a flush
  * pays for the typical query. Otherwise it is enough for nearly all, so that only one that would
  * hold up the batch is spread over the device. */
-uint32_t walk_budget(const struct costs *costs, enum filter filter, const struct tree_shape *shape,
-                     struct workload workload);
+uint32_t walk_budget(const struct exec *exec);
 
-/* An op's min_queries(). Where the tree prunes little, a job's queries share their reading of most
- * leaves. */
+/* The smallest batch that is worth running. Where the tree prunes little, a job's queries share
+ * their reading of most leaves. */
 uint32_t flush_min_queries(const struct dataset *data);
 
 /* ---- A round ---- */
@@ -53,7 +51,7 @@ static inline bool flush_is_possible(const struct exec *exec)
            exec->strategy->flushing != TRISTATE_NEVER;
 }
 
-/* For the source's add_pair(). */
+/* How many counters share the size of each leaf's buffer: see add_pair(). */
 cl_uint flush_stripes(const struct exec *exec);
 
 /* Clears the counters, ahead of the source's launch. */

@@ -194,21 +194,13 @@ static bool can_stop(const struct exec *exec)
     return flush_is_possible(exec) || exec->strategy->backend == BACKEND_VECTOR;
 }
 
-static struct workload workload_for(const struct exec *exec)
-{
-    const struct batch_size *used = &exec->slot->batch.used;
-    return workload_of(&exec->tree->shape, &exec->tree->prune_stats, exec->queries,
-                       (double)used->results / used->queries);
-}
-
 static uint32_t choose_budget(const struct exec *exec)
 {
     if (!flush_is_possible(exec))
         return NO_BUDGET;
     if (exec->strategy->flushing == TRISTATE_ALWAYS)
         return MAX(ONE_LEAF, exec->strategy->least_budget);
-    return walk_budget(&exec->tuning->costs, exec->resident->filter, &exec->tree->shape,
-                       workload_for(exec));
+    return walk_budget(exec);
 }
 
 /* The reads that a launch sets aside for each query. */
@@ -216,7 +208,7 @@ static double least_share(const struct exec *exec, uint32_t budget)
 {
     if (!can_stop(exec))
         return exec->tree->shape.tiles;
-    const struct workload workload = workload_for(exec);
+    const struct workload workload = workload_of(exec);
     double typical = exec->tree->shape.levels + workload.tiles + workload.leaves;
     double most = fmin(budget, exec_budget(exec, exec_read_size(exec), 1));
     return fmax(fmin(LEAST_SHARE * typical, most), TILE);

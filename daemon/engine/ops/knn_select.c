@@ -1,5 +1,6 @@
 /* OP_KNN_SELECT: the first k points in each query's key range, for k above MAX_KNN_K. A radix
  * select cuts the range down to k points, which are then listed. */
+#include <assert.h>
 #include <math.h>
 
 #include "daemon/engine/ops/range.h"
@@ -35,6 +36,8 @@ static bool narrow_ranges(struct exec *exec)
 
 static bool run(struct exec *exec)
 {
+    /* The buffers of a selection are sized by the batch's results. */
+    assert(most_selections(&exec->slot->batch.used) == exec->queries);
     /* Among chunks, a query's bound in its nearest one keeps it out of most others. */
     return exec_clear_used(exec, BUF_RADIX_COUNTS) &&
            (exec->scan == NULL || (exec_clear_used(exec, BUF_SELECTIONS) &&

@@ -4,6 +4,14 @@
 
 #include "daemon/engine/ops/flush.h"
 
+enum range_build {
+    PLAIN_BUILD,
+    FLUSHING_BUILD,
+};
+
+/* A plain traversal reads each leaf's node, which takes as long as this many tiles. */
+#define NODE_COST 3
+
 /* One kernel's launches over a batch. */
 struct traversal {
     struct flush flush;
@@ -11,6 +19,14 @@ struct traversal {
     double read_size;
     struct range_args shared; /* what all the launches have in common */
 };
+
+bool range_compile(const struct compilation *compilation, const struct source *source)
+{
+    struct grid grid = compilation->tuning->range;
+    return compile_for_tree(compilation, source, grid, "") &&
+           (compilation->variant->filter == FILTER_NONE ||
+            compile_for_tree(compilation, source, grid, "-DFLUSHING"));
+}
 
 uint32_t range_parallelism(const struct dataset *data)
 {
@@ -27,6 +43,7 @@ static struct range_args shared_args(const struct exec *exec, enum slot_buffer r
         .budget = NO_BUDGET,
         .counters = exec_buffer(exec, BUF_COUNTERS),
         .pairs = exec_buffer(exec, BUF_PAIRS),
+        .pair_capacity = exec->slot->pair_capacity,
         .stripes = flush_stripes(exec),
     };
 }
@@ -39,35 +56,28 @@ static bool launch(const struct exec *exec, struct kernel_call call, const struc
 
 /* ---- The flush ---- */
 
-/* A radius is unknown to the cost model, which takes it for that of PRUNE_STATS_K neighbours. */
-static struct workload workload_for(const struct exec *exec)
-{
-    return workload_of(&exec->tree->shape, &exec->tree->prune_stats, exec->queries, PRUNE_STATS_K);
-}
-
 static bool should_flush(const struct exec *exec)
 {
-    const struct costs *costs = &exec->tuning->costs;
-    const struct workload workload = workload_for(exec);
+    const struct workload workload = workload_of(exec);
     /* The launches take a fixed time, in which fewer tiles are read the wider they are. */
-    double launches = costs->rounds * exec->tuning->least_read / exec_read_size(exec);
-    double cost =
-        launches + flush_cost(costs, exec->resident->filter, &exec->tree->shape, workload);
-    return flush_is_possible(exec) &&
-           tristate_resolve(exec->strategy->flushing, cost < workload.queries * workload.tiles);
+    double launches = exec->tuning->costs.rounds * exec->tuning->least_read / exec_read_size(exec);
+    double cost = launches + flush_cost(exec, workload);
+    double plain = workload.queries * (workload.tiles + NODE_COST * workload.leaves);
+    return flush_is_possible(exec) && tristate_resolve(exec->strategy->flushing, cost < plain);
 }
 
-/* The sink: the same kernel again, on the tiles that passed the filter. The buffers of the leaves
- * are done with, so the list of candidates takes their place. */
+/* The sink: the same kernel again, on the tiles that passed the filter. It has no use for
+ * BUF_PAIR_LEAVES, so the list of candidates goes there. */
 static bool visit_candidates(const struct exec *exec, const struct flush *flush, size_t pairs)
 {
     const struct traversal *traversal = CONTAINER_OF(flush, struct traversal, flush);
     struct range_args args = traversal->shared;
-    args.candidates = exec_buffer(exec, BUF_BUCKETS);
+    args.candidates = exec_buffer(exec, BUF_PAIR_LEAVES);
     args.masks = exec_buffer(exec, BUF_MASKS);
-    args.pair_capacity = args.split_bits = 0;
+    args.split_bits = 0;
     if (!exec_launch(exec, pairs,
-                     CALL(list_candidates, .counters = args.counters, .masks = args.masks,
+                     CALL(list_candidates, .counters = args.counters,
+                          .entries = exec_buffer(exec, BUF_BUCKETS), .masks = args.masks,
                           .candidates = args.candidates)) ||
         exec_read_counters(exec) == NULL)
         return false;
@@ -90,7 +100,7 @@ static bool visit_candidates(const struct exec *exec, const struct flush *flush,
 static bool finish_work_items(const struct exec *exec, struct traversal *traversal,
                               struct range_args args, double *pairs)
 {
-    bool flushes = args.pair_capacity > 0;
+    bool flushes = traversal->call.build == FLUSHING_BUILD;
     for (unsigned nth = 0;; nth++) {
         args.stopping = exec_buffer(exec, BUF_SCRATCH + nth % 2);
         args.budget = exec_budget(exec, traversal->read_size, args.count);
@@ -127,7 +137,7 @@ static bool traverse(const struct exec *exec, struct traversal *traversal, bool 
 {
     const struct tree_shape *shape = &exec->tree->shape;
     traversal->shared.split_bits = split_bits_for(exec, flushes);
-    traversal->shared.pair_capacity = flushes ? exec->slot->pair_capacity : 0;
+    traversal->call.build = flushes ? FLUSHING_BUILD : PLAIN_BUILD;
     struct range_args args = traversal->shared;
     cl_uint all = args.count = exec->queries << args.split_bits;
     uint32_t most_leaves = howmany(shape->leaves, 1U << args.split_bits);
@@ -138,8 +148,8 @@ static bool traverse(const struct exec *exec, struct traversal *traversal, bool 
         return exec_reserve(exec, traversal->read_size * most_reads * all) &&
                launch(exec, traversal->call, &args);
 
-    cl_uint room = exec->slot->batch.capacity.queries + (1U << MAX_SPLIT_BITS); /* RANGE_STATES */
-    double pairs_each = workload_for(exec).leaves;
+    cl_uint room = exec->slot->batch.capacity.queries + SPARE_STATES;
+    double pairs_each = workload_of(exec).leaves;
     for (; args.first < all; args.first += args.count) {
         cl_uint most = MIN(all - args.first, room);
         if (flushes)

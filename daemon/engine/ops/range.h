@@ -5,17 +5,22 @@
 
 #include "daemon/engine/residency/chunk_scan.h"
 
-/* An op's scratch: two lists of stopped work items, which take turns. */
-#define RANGE_STATES                                                             \
-    {                                                                            \
-        sizeof(struct range_state), sizeof(struct range_state) << MAX_SPLIT_BITS \
+/* An op's scratch: two lists of stopped work items, which take turns. Each has a state for every
+ * query, and enough more for one that is split as far as can be. */
+#define SPARE_STATES (1U << MAX_SPLIT_BITS)
+#define RANGE_STATES                                                          \
+    {                                                                         \
+        sizeof(struct range_state), sizeof(struct range_state) * SPARE_STATES \
     }
 #define RANGE_SCRATCH              \
     {                              \
         RANGE_STATES, RANGE_STATES \
     }
 
-/* An op's parallelism(). */
+/* Compiles a source whose op flushes: a plain build, and another if the tree has a filter. */
+bool range_compile(const struct compilation *compilation, const struct source *source);
+
+/* The most work items that a query is split into. */
 uint32_t range_parallelism(const struct dataset *data);
 
 /* A tile whose points are taken one by one takes this many times as long as one that is counted. */

@@ -5,7 +5,7 @@
 
 static bool compile_kernels(const struct compilation *compilation)
 {
-    return compile_for_tree(compilation, &range_count_source, compilation->tuning->range, "");
+    return range_compile(compilation, &range_count_source);
 }
 
 static bool count_points(struct exec *exec)
@@ -20,9 +20,10 @@ static bool run(struct exec *exec)
         return false;
     /* A query's own point is at key 0, so the kernel has counted it. */
     const struct batch *batch = &exec->slot->batch;
-    for (uint32_t i = 0; i < batch->used.queries; i++)
-        batch->counts[batch->key_ranges[i].first_result] -=
-            batch->key_ranges[i].excluded_id != NO_ID;
+    for (uint32_t i = 0; i < batch->used.queries; i++) {
+        if (batch->key_ranges[i].excluded_id != NO_ID)
+            batch->counts[batch->key_ranges[i].first_result]--;
+    }
     return true;
 }
 

@@ -1,5 +1,5 @@
-/* OP_RANGE_LIST: the points in each query's key range, in order. A range must have room for all its
- * points, so a count comes first. */
+/* OP_RANGE_LIST: the points in each query's key range, in order. A range without room for them all
+ * gets none. The bits of the first key of a range that gets none are its count of points. */
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/ops/select.h"
@@ -7,8 +7,7 @@
 
 static bool compile_kernels(const struct compilation *compilation)
 {
-    return compile_for_tree(compilation, &range_list_source, compilation->tuning->range, "") &&
-           select_compile_sort(compilation);
+    return range_compile(compilation, &range_list_source) && select_compile_sort(compilation);
 }
 
 static bool list_points(struct exec *exec)
@@ -26,8 +25,14 @@ static bool run(struct exec *exec)
 
 static void add_test_queries(struct range_test *test)
 {
-    for (const struct sample_query *query = test->queries; query < test->end; query++)
+    for (const struct sample_query *query = test->queries; query < test->end; query++) {
         range_test_add_list(test, query, query->radius, query->within, 0, 1);
+        if (query->within > 1) {
+            test->totals[test->batch->used.queries] = query->within;
+            range_test_add(test, query, query->radius, query->within - 1, query->within / TILE);
+        }
+    }
+    range_test_add_empty(test, 1);
     range_test_add_empty(test, 0);
 }
 

@@ -54,7 +54,7 @@ static bool make_batch(struct range_test *test, const struct op *op, struct erro
     uint32_t queries = fixture->test->repeats + 1, results = 2 * MAX_EDGES;
     for (const struct sample_query *query = test->queries; query < test->end; query++) {
         queries += 3;
-        results += MAX(query->within + 1, 4 * query->k);
+        results += MAX(2 * query->within + 1, 4 * query->k);
     }
     test->lengths = calloc(queries, sizeof *test->lengths);
     test->tile_limits = calloc(queries, sizeof *test->tile_limits);
@@ -150,8 +150,16 @@ static bool check_query(const struct range_test *test, uint32_t row, struct erro
         return batch->counts[row] == test->lengths[row] ||
                FAIL(error, ERROR_WRONG_ANSWER, "the count is %u, but a scan finds %u",
                     batch->counts[row], test->lengths[row]);
-    return batch->op->output == OUT_TOTALS ||
-           scan_matches(type, range->results, (char *)batch->keys + offset, batch->ids + first,
+    if (batch->op->output == OUT_TOTALS)
+        return true;
+    uint64_t count = 0;
+    if (test->lengths[row] == 0 && range->results > 0)
+        memcpy(&count, (char *)batch->keys + offset, scalar_size(type));
+    if (count != test->totals[row])
+        return FAIL(error, ERROR_WRONG_ANSWER,
+                    "it counts %" PRIu64 " points that have no room, but a scan finds %" PRIu64,
+                    count, test->totals[row]);
+    return scan_matches(type, range->results, (char *)batch->keys + offset, batch->ids + first,
                         test->lengths[row], test->keys + offset, test->ids + first, error);
 }
 
@@ -161,7 +169,7 @@ static bool run_and_check(struct range_test *test, bool split, struct error *err
     struct fixture *fixture = test->fixture;
     const struct test_case *given = fixture->test;
     const struct batch *batch = test->batch;
-    bool flushed = split == given->seed / 2 % 2 && batch->op->flushes && !given->unflushed;
+    bool flushed = split != given->seed / 2 % 2 && batch->op->flushes && !given->unflushed;
     fixture->strategy.splitting = split ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     fixture->strategy.routing = split == given->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     fixture->strategy.flushing = flushed ? TRISTATE_ALWAYS : TRISTATE_NEVER;

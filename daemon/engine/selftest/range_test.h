@@ -23,7 +23,7 @@ struct range_test {
     uint32_t *lengths, *tile_limits; /* [query] */
     char *keys;                      /* [result] */
     uint32_t *ids;
-    uint64_t *totals;
+    uint64_t *totals; /* of pairs; or [query], the points of a list without room for them */
 };
 
 bool range_test_run(struct fixture *fixture, const struct op *op,
@@ -41,7 +41,7 @@ void range_test_add_list(struct range_test *test, const struct sample_query *que
 /* Adds a query with an empty range, as for a skipped row. */
 struct key_range *range_test_add_empty(struct range_test *test, uint32_t results);
 
-/* An op's trial(). */
+/* The trial of any range op: a small k, and one that takes a selection. */
 bool range_trial(struct device *device, const struct variant *variant, bool is_warm_up,
                  struct error *error);
 

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/engine/batch.h"
@@ -6,23 +5,23 @@
 
 #define SEED 7411
 
-struct tally {
+struct outcomes {
     unsigned passed, failed, skipped;
 };
 
-static void run_case(struct device *device, const struct test_case *test, struct tally *tally)
+static void run_case(struct device *device, const struct test_case *test, struct outcomes *outcomes)
 {
     struct error error;
     if (test_case_run(device, test, &error)) {
-        tally->passed++;
+        outcomes->passed++;
     } else {
         printf("FAILED: %s\n", error.message);
-        tally->failed++;
+        outcomes->failed++;
     }
 }
 
 /* At each width of counter. */
-static void run_matches(struct device *device, enum backend backend, struct tally *tally)
+static void run_matches(struct device *device, enum backend backend, struct outcomes *outcomes)
 {
     static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
     for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
@@ -36,7 +35,7 @@ static void run_matches(struct device *device, enum backend backend, struct tall
                                        .values = 12,
                                        .highest = highest[i],
                                        .multivalued = i == 1};
-        run_case(device, &test, tally);
+        run_case(device, &test, outcomes);
     }
 }
 
@@ -48,6 +47,7 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
         {.dimensions = 3, .ops = OP_BIT(OP_KNN), .ks = ks},
         {.dimensions = 17, .ops = OP_BIT(OP_KNN), .ks = ks, .rotated = true},
         {.dimensions = 3, .ops = range_ops(), .ks = range_ks},
+        {.dimensions = 17, .ops = OP_BIT(OP_RANGE_LIST), .ks = range_ks, .rotated = true},
         {.dimensions = 3,
          .ops = range_ops(),
          .ks = range_ks,
@@ -62,7 +62,7 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
          .cache_entries = 2},
     };
     const struct device_info *info = &device->info;
-    struct tally tally = {0};
+    struct outcomes outcomes = {0};
 
     printf("comparing the %s walk on %s with a plain scan\n", backend_tuning(backend)->name,
            info->name);
@@ -80,13 +80,14 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
                 bool subnormal = test.sample == SAMPLE_UNDERFLOW || test.sample == SAMPLE_SCALES ||
                                  test.sample == SAMPLE_BRINK;
                 if (test.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
-                    tally.skipped++;
+                    outcomes.skipped++;
                 else
-                    run_case(device, &test, &tally);
+                    run_case(device, &test, &outcomes);
             }
         }
     }
-    run_matches(device, backend, &tally);
-    printf("%u passed, %u failed, %u skipped\n", tally.passed, tally.failed, tally.skipped);
-    return tally.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
+    run_matches(device, backend, &outcomes);
+    printf("%u passed, %u failed, %u skipped\n", outcomes.passed, outcomes.failed,
+           outcomes.skipped);
+    return outcomes.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);
 }

@@ -9,8 +9,6 @@
 #include "daemon/index/quickselect.h"
 
 #define SAMPLE_QUERIES 96
-/* A query stops counting here: by then the tree is known to be hard. */
-#define MAX_LEAVES_COUNTED 128
 
 /* A point of the tree as a query, with the bound that its own leaf gives it. */
 struct prune_sample {

@@ -45,11 +45,19 @@ struct tree_shape {
 /* What lies within the bound of a typical query for PRUNE_STATS_K neighbours, once it has read its
  * own leaf. It steers the choice of a search path, and no answer depends on it. */
 #define PRUNE_STATS_K 10
+/* A query stops counting here: by then the tree is known to be hard. */
+#define MAX_LEAVES_COUNTED 128
 struct prune_stats {
     double leaves, tiles;
     double margin_tiles;   /* of those, the ones that only a rotated box's rounding lets in */
     double largest_margin; /* of any of those queries */
 };
+
+/* Whether every sample stopped counting, so that nothing shows that the tree prunes at all. */
+static inline bool prunes_nothing(const struct prune_stats *stats)
+{
+    return stats->leaves > MAX_LEAVES_COUNTED - 1;
+}
 
 /* An interval along one axis. */
 struct span {

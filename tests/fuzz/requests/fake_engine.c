@@ -202,8 +202,12 @@ static void answer(struct batch *batch, const struct device_index *device_index,
     } else if (batch->op == &range_count_op) {
         assert(key_range.results == 1);
         batch->counts[key_range.first_result] = count;
+    } else if (batch->op == &range_list_op && (count == 0 || count > key_range.results)) {
+        size_t key_size = scalar_size(device_index->tree->shape.type);
+        if (key_range.results > 0)
+            memcpy((char *)batch->keys + key_range.first_result * key_size, &(uint64_t){count},
+                   key_size);
     } else if (batch->op != &pair_count_op) {
-        assert(batch->op != &range_list_op || key_range.results == count);
         uint32_t at = key_range.first_result, last = at + MIN(key_range.results, count);
         for (const uint32_t *id = device_index->ids + first; at < last; id++) {
             batch->ids[at] = *id;

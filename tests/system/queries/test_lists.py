@@ -73,3 +73,27 @@ def test_more_counts_than_fit_a_piece(client):
     answers = client.ask("line", None, own_rows=1_100_000, radius=1, detail="DETAIL_COUNTS")
     assert answers.pieces > 1
     assert np.array_equal(answers.counts, np.pad(np.full(1_099_998, 2), 1, constant_values=1))
+
+
+@pytest.mark.data_only
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.unsanitized)])
+def test_short_and_long_lists_from_a_tree_that_prunes_nothing(client, dtype):
+    """There the first step keeps up to 128 neighbours for each of up to 4,096 queries."""
+    points = np.random.default_rng(24).standard_normal((140_000, 24)).astype(dtype)
+    client.load("noise", points)
+    lengths = np.resize([0, 1, 127, 128, 129, 10, 140], 4200)
+    rows = {"first_row": 7, "own_rows": len(lengths)}
+    nearest = client.query("noise", None, 150, **rows)
+    distances = nearest.distances.reshape(len(lengths), -1)
+    radii = np.where(lengths > 0, distances[np.arange(len(lengths)), lengths - 1], 0)
+    within = distances <= radii[:, None]
+    answers = client.ask("noise", None, radii=radii, **rows)
+    assert np.array_equal(answers.counts, within.sum(axis=1))
+    assert np.array_equal(answers.ids, nearest.ids[within.ravel()])
+    assert np.array_equal(answers.distances, distances[within])
+
+    radii = [radii[5], math.inf, radii[3]]
+    paged = client.ask("noise", points[[12, 0, 10]], radii=radii)
+    assert paged.counts.tolist() == [11, len(points), 129]
+    assert np.array_equal(paged.ids[1:11], nearest.ids[5 * 150 :][:10])
+    assert np.array_equal(paged.ids[-128:], nearest.ids[3 * 150 :][:128])

@@ -150,3 +150,9 @@ def test_the_histogram_figures():
     """It checks each case against NumPy."""
     printed = run(sys.executable, BENCH / "histograms.py", BUILD, "--scale", "0.001").stdout
     assert "300,000 uniform values" in printed and "all values in one of 100 bins" in printed
+
+
+def test_the_radius_figures():
+    """It checks the counts and the lists against the k nearest."""
+    words = "--scale", "0.002", "--workloads", "uniform3"
+    assert "| uniform3 | " in run(sys.executable, BENCH / "radii.py", BUILD, *words).stdout

@@ -9,6 +9,8 @@
 
 /* Splitting a larger batch would take far too long. */
 #define MOST_SPLIT_QUERIES 10000
+/* Against a limit on tiles, a flushed leaf counts as this many. */
+#define FLUSHED_LEAF 4
 
 /* ---- Setting up ---- */
 
@@ -132,9 +134,11 @@ static bool check_trace(const struct range_test *test, uint32_t row, struct erro
                     trace.passes);
     if (fixture->strategy.flushing == TRISTATE_NEVER && trace.leaves > 0)
         return FAIL(error, ERROR_WRONG_ANSWER, "it flushed %u leaves", trace.leaves);
-    if (fixture->test->tile_limit > 0 && trace.tiles > test->tile_limits[row])
-        return FAIL(error, ERROR_WRONG_ANSWER, "of %u tiles it read %u, and not at most %u",
-                    shape->tiles, trace.tiles, test->tile_limits[row]);
+    /* A sink has no boxes, so it cannot take a tile whole. Its source still takes whole leaves. */
+    uint32_t reads = trace.leaves > 0 ? FLUSHED_LEAF * trace.leaves : trace.tiles;
+    if (fixture->test->tile_limit > 0 && reads > test->tile_limits[row])
+        return FAIL(error, ERROR_WRONG_ANSWER, "of %u tiles it read %u, and flushed %u leaves",
+                    shape->tiles, trace.tiles, trace.leaves);
     return true;
 }
 

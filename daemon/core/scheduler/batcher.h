@@ -98,17 +98,17 @@ struct batch_limits {
 struct batch_plan {
     unsigned device, slot; /* the worker's */
     struct index *index;   /* which the items keep alive */
-    enum priority priority;
     struct list items;
     struct batch *batch; /* NULL if no device can serve the items any longer */
     struct batch_limits limits;
-    device_set active; /* for its run */
-    bool streams;
+    enum priority priority;
+    device_set active;    /* for its run */
     unsigned concurrency; /* the batches on its device as it began, itself included */
+    bool streams;
 
     /* For the worker to set, if the batch succeeds. */
-    uint64_t elapsed;
     bool took_one_slice; /* of time */
+    uint64_t elapsed;
 };
 
 /* What the batcher keeps for one device. */

@@ -27,9 +27,9 @@ struct test_case {
     uint32_t chunk_leaves, shares, cache_entries;
 
     /* The queries. */
-    uint32_t queries;   /* for each k and each kind of query */
     const uint32_t *ks; /* ended by 0; they share one batch. For histograms, the numbers of bins. */
     double displacement;   /* of the queries from the points, along every axis */
+    uint32_t queries;      /* for each k and each kind of query */
     bool sideways;         /* the displacement is along the first axis only */
     uint32_t repeats;      /* of one query, to count more pairs than 32 bits hold */
     uint32_t most_columns; /* of a histogram query, unless this is 0 */

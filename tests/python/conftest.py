@@ -19,6 +19,10 @@ from faults import DeviceFaults  # noqa: E402
 from programs import DEADLINE, Daemon  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    item.add_marker("unsanitized")  # the package has no C of its own
+
+
 @pytest.fixture(scope="session")
 def device(tmp_path_factory):
     return DeviceFaults.at(tmp_path_factory.mktemp("device") / "controls")

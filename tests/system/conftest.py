@@ -8,7 +8,7 @@ from pytest import mark
 
 from credentials import Authority
 from faults import DeviceFaults
-from programs import Daemon
+from programs import SANITIZE, Daemon
 from wire import Client, table
 
 os.environ.pop("KNND_SERVER", None)
@@ -26,6 +26,11 @@ PATHS = [
     pytest.param("ptx,routed,flushed,quantised,spread"),
     pytest.param("ptx,routed,flushed,quantised,rotated", marks=[mark.long, mark.unsanitized]),
 ]
+
+
+def pytest_runtest_setup(item):
+    if SANITIZE != "none" and item.get_closest_marker("unsanitized"):
+        pytest.skip("not for sanitizers")
 
 
 @pytest.fixture(scope="session")

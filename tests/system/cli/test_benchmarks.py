@@ -15,11 +15,11 @@ BENCH = SOURCE / "tests/bench"
 TINY = ["--scale", 0.001, "--seconds", 0.05, "--timeout", 300]
 
 # Stands in for pykdtree, and does to SciPy's ids what it is told.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.long]
+
 FAKE_PEER = """
 import os
 from scipy.spatial import cKDTree
-
-pytestmark = [pytest.mark.unsanitized, pytest.mark.long]
 
 class KDTree(cKDTree):
     def query(self, queries, k):

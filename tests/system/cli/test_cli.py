@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from test_completion import COMMANDS
 
-from programs import BUILD, DEADLINE, SANITIZE, eventually, knn, options_in_help, rows_of, run
+from programs import BUILD, DEADLINE, eventually, knn, options_in_help, rows_of, run
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_output_follows_a_link_and_keeps_the_mode(daemon):
 
 
 @pytest.mark.usefixtures("pair")
-@pytest.mark.skipif(SANITIZE != "none", reason="sanitizers reserve terabytes of addresses")
+@pytest.mark.unsanitized  # sanitizers reserve terabytes of addresses
 def test_queries_larger_than_memory(daemon):
     limit = 64 << 20
     np.save("queries.npy", np.tile([(0.0, 1), (3, 3), (9, 9)], (2_000_000, 1)))

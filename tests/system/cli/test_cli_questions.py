@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import BUILD, DEADLINE, SANITIZE, knn, rows_of, run
+from programs import BUILD, DEADLINE, knn, rows_of, run
 
 BIG = 2**53 + 1
 LONG = 70_000  # more than the daemon puts in one piece of a list
@@ -149,7 +149,7 @@ def test_a_list_longer_than_a_piece(ask):
 
 
 @pytest.mark.usefixtures("axis")
-@pytest.mark.skipif(SANITIZE != "none", reason="sanitizers reserve terabytes of addresses")
+@pytest.mark.unsanitized  # sanitizers reserve terabytes of addresses
 def test_results_larger_than_memory(ask):
     limit = 80 << 20
     small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit))}

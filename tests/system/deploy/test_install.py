@@ -50,7 +50,8 @@ def from_a_clone(tmp_path_factory):
         pytest.skip("needs a git checkout")
     prefix, clone = tmp_path_factory.mktemp("prefix"), tmp_path_factory.mktemp("clone")
     run("git", "clone", "--quiet", SOURCE, clone)
-    run("meson", "setup", "build", f"--prefix={prefix}", "-Dtests=disabled", cwd=clone)
+    quickly = "-Dtests=disabled", "-Doptimization=0", "-Ddebug=false"  # the packages are optimised
+    run("meson", "setup", "build", f"--prefix={prefix}", *quickly, cwd=clone)
     run("meson", "install", "-C", "build", cwd=clone)
     shutil.rmtree(clone)
     return Installation(prefix, "", {})

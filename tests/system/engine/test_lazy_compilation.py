@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from programs import DEADLINE, SANITIZE, eventually
+from programs import DEADLINE, eventually
 from wire import Client, RefusedError
 
 pytestmark = pytest.mark.long
@@ -96,7 +96,7 @@ def test_another_index_does_not_wait(device, client, waiting):
         assert client.answers(request).ids.tolist() == [7, 6, 8]
 
 
-@pytest.mark.skipif(SANITIZE != "none", reason="sanitizers keep freed memory")
+@pytest.mark.unsanitized  # sanitizers keep freed memory
 def test_requests_that_have_ended_do_not_pile_up_behind_it(faulty, device, client):
     queries = np.ones((500_000, 2))  # 8 MB
     with first_use(client, device, QUESTIONS["list"]) as first:

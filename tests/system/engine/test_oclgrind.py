@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from programs import BUILD, SANITIZE, run
+from programs import BUILD, run
 
 pytestmark = pytest.mark.long
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
-@pytest.mark.skipif(SANITIZE != "none", reason="both want to be loaded first")
+@pytest.mark.unsanitized  # oclgrind and a sanitizer both want to be loaded first
 def test_kernels_under_oclgrind(tmp_path):
     log = tmp_path / "log"
     kernels = BUILD / "tests/kernels/test-kernels"

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from programs import BUILD, SANITIZE, rows_of, run
+from programs import BUILD, rows_of, run
 
 
 def test_the_cache_on_the_real_driver(here):
@@ -32,7 +32,7 @@ def query(here):
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
-@pytest.mark.skipif(SANITIZE != "none", reason="both want to be loaded first")
+@pytest.mark.unsanitized  # oclgrind and a sanitizer both want to be loaded first
 def test_a_restarted_daemon_compiles_nothing(query):
     oclgrind = [
         "oclgrind",

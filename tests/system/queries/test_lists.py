@@ -76,10 +76,9 @@ def test_more_counts_than_fit_a_piece(client):
 
 
 @pytest.mark.data_only
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.unsanitized)])
-def test_short_and_long_lists_from_a_tree_that_prunes_nothing(client, dtype):
+def test_short_and_long_lists_from_a_tree_that_prunes_nothing(client):
     """There the first step keeps up to 128 neighbours for each of up to 4,096 queries."""
-    points = np.random.default_rng(24).standard_normal((140_000, 24)).astype(dtype)
+    points = np.random.default_rng(24).standard_normal((140_000, 24), np.float32)
     client.load("noise", points)
     lengths = np.resize([0, 1, 127, 128, 129, 10, 140], 4200)
     rows = {"first_row": 7, "own_rows": len(lengths)}

@@ -1,12 +1,13 @@
 """Lists too long for anyone to read, and what happens in the middle of one."""
 
 import itertools
+import math
 import select
 
 import numpy as np
 import pytest
 
-from programs import SANITIZE, Daemon, eventually
+from programs import Daemon, eventually
 from wire import Client, RefusedError, joined
 
 SQUARE = np.random.default_rng(7).random((70_000, 2))
@@ -62,8 +63,11 @@ def assert_is_list_of(row, pieces):
 
 
 @pytest.mark.parametrize(("requests", "rows"), [(1, 70_000), (400, 100)])
+@pytest.mark.parametrize(
+    "growth", [math.inf, pytest.param(128 << 20, marks=pytest.mark.unsanitized)]
+)
 def test_lists_wait_for_their_reader_in_bounded_memory(
-    daemon, device, other_client, requests, rows
+    daemon, device, other_client, requests, rows, growth
 ):
     memory, steps = daemon.resident_bytes(), other_client.stats()["batched_requests"]
     with Client(daemon) as slow:
@@ -76,7 +80,7 @@ def test_lists_wait_for_their_reader_in_bounded_memory(
             # A request takes a few steps to be counted, and then one for each piece.
             unread = other_client.stats()["batched_requests"] - steps - len(received)
             assert unread < 4 * requests + 200
-            assert SANITIZE != "none" or daemon.resident_bytes() < memory + (128 << 20)
+            assert daemon.resident_bytes() < memory + growth
             received += [slow.next_reply() for _ in range(20)]
     assert all(reply.more and reply.id in sent for reply in received)
     nearest = np.argsort(np.hypot(*(SQUARE - SQUARE[0]).T))[1:]

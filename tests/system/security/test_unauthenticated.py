@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 from credentials import QUERY_TOKEN, Secrets
-from programs import SANITIZE, Daemon, eventually
+from programs import Daemon, eventually
 from wire import Client, closing_error, dial
 
 KIB = 1024
@@ -202,7 +202,7 @@ def test_a_chain_of_certificates_may_not_be_long(secrets):
         daemon.await_log("excessive message size")
 
 
-@pytest.mark.skipif(SANITIZE != "none", reason="the sanitizers take memory of their own")
+@pytest.mark.unsanitized  # the sanitizers take memory of their own
 @pytest.mark.parametrize("way", ["plain", "tls", "certified"])
 def test_an_unauthenticated_peer_costs_little_memory(secrets, way):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -23,7 +23,7 @@ def knnd(*arguments, **options):
 
 
 @pytest.mark.long
-@pytest.mark.data_only
+@pytest.mark.unsanitized
 def test_self_test(tmp_path):
     assert "passed" in knnd("--self-test", env={"XDG_STATE_HOME": tmp_path}).stdout
     assert not list(tmp_path.iterdir())

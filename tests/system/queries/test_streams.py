@@ -63,9 +63,7 @@ def assert_is_list_of(row, pieces):
 
 
 @pytest.mark.parametrize(("requests", "rows"), [(1, 70_000), (400, 100)])
-@pytest.mark.parametrize(
-    "growth", [math.inf, pytest.param(128 << 20, marks=pytest.mark.unsanitized)]
-)
+@pytest.mark.parametrize("growth", [math.inf, pytest.param(2**27, marks=pytest.mark.unsanitized)])
 def test_lists_wait_for_their_reader_in_bounded_memory(
     daemon, device, other_client, requests, rows, growth
 ):

@@ -15,7 +15,7 @@ from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ._codec import Fields, Message
 from ._connection import Connection, Reply
@@ -37,6 +37,8 @@ Answers = Generator[tuple[Any, Callable[[], None]], None, None]
 # result. With few cores, they would only take turns with the reader.
 COPY_THREADS = min((os.cpu_count() or 1) // 4, 4)
 MIN_THREADED_NEIGHBOURS = 1 << 20
+# The first rows may have far longer lists than the rest. Room that stays unused is never touched.
+MAX_SPARE_NEIGHBOURS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -322,33 +324,45 @@ def column(search: Search) -> NDArray[Any]:
     return found
 
 
-def _extend(array: NDArray[Any], values: NDArray[Any]) -> None:
-    """A large array grows by remapping its pages, so no earlier value is copied."""
-    start = len(array)
-    array.resize(start + len(values), refcheck=False)
-    array[start:] = values
+class _GrowingArray:
+    """An array that is sized by its share so far, and so is seldom copied."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._array, self._length = np.empty(0, dtype), 0
+
+    def extend(self, values: NDArray[Any], share: float) -> None:
+        start, self._length = self._length, self._length + len(values)
+        if self._length > len(self._array):
+            expected = min(self._length / share, self._length + MAX_SPARE_NEIGHBOURS)
+            grown = np.empty(int(expected * 1.5), self._array.dtype)
+            grown[:start] = self._array[:start]
+            self._array = grown
+        self._array[start : self._length] = values
+
+    def finish(self) -> NDArray[Any]:
+        self._array.resize(self._length, refcheck=False)
+        return self._array
 
 
-def _joined(search: Search, pieces: Iterator[Piece]) -> Lists:
-    """Joins consecutive pieces into one result, while the server works on later ones."""
+def _joined(search: Search, pieces: Iterator[Piece], rows: int) -> Lists:
+    """Joins the consecutive pieces of so many rows, while the server works on later ones."""
     question, first = search.question, next(pieces)
-    offsets, ids = np.zeros(1, np.int64), np.empty(0, np.int64)
-    distances, keys = (np.empty(0, first.distances.dtype) for _ in range(2))
+    offsets = np.zeros(rows + 1, np.int64)
+    real = first.distances.dtype
+    ids, distances, keys = _GrowingArray(np.int64), _GrowingArray(real), _GrowingArray(real)
     for piece in chain([first], pieces):
         start = 1 + piece.first - first.first
-        offsets.resize(max(len(offsets), start + piece.rows), refcheck=False)
         offsets[start:][: piece.rows] += piece.counts
-        _extend(ids, piece.ids)
-        _extend(distances, piece.distances)
-        _extend(keys, piece.keys)
+        for array, values in (ids, piece.ids), (distances, piece.distances), (keys, piece.keys):
+            array.extend(values, (start + piece.rows) / len(offsets))
     return Lists(
-        ids=ids,
+        ids=ids.finish(),
         offsets=offsets.cumsum(),
         generation=search.generation,
         first_row=question.first_row + first.first,
         continued=piece.continued,
-        _distances=distances if question.has_distances else None,
-        _keys=keys if question.keys else None,
+        _distances=distances.finish() if question.has_distances else None,
+        _keys=keys.finish() if question.keys else None,
     )
 
 
@@ -367,14 +381,14 @@ def _in_order(answers: Answers) -> Iterator[Piece]:
 
 def lists(search: Search) -> Lists:
     with closing(search.answers()) as answers:
-        return _joined(search, _in_order(answers))
+        return _joined(search, _in_order(answers), search.question.rows)
 
 
 def stream(search: Search) -> Generator[Lists, None, None]:
     search.deadline.restart_timeout()
     with closing(search.answers(has_deadline=False)) as answers:
         for piece, release in answers:
-            found = _joined(search, iter([piece]))
+            found = _joined(search, iter([piece]), piece.rows)
             release()
             if piece.rows > 0:
                 yield found

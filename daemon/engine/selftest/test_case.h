@@ -9,6 +9,7 @@
 
 #define OP_BIT(id) (1U << (id))
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by meaning */
 struct test_case {
     enum backend backend;
     unsigned ops; /* an OP_BIT() for each; they share one index */

@@ -308,6 +308,7 @@ def bench(ask):
     )
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 @pytest.mark.parametrize(
     "question",
@@ -323,6 +324,7 @@ def test_a_benchmark_of_each_question(ask, bench, metric, question):
     assert "wrong answer" in wrong.stderr
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize("question", ["-k 40", "-r 0.1", "--bins 0.01:0.5:9 --log"])
 @pytest.mark.parametrize("options", ["--box 0.7,0 --dtype f32", "--box 0.7 --metric manhattan"])
 def test_a_benchmark_scans_with_the_daemons_rounding(ask, options, question):

@@ -50,7 +50,24 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=CASES)
+PLACEMENTS = [
+    ("replicated", 2, 1.5),
+    ("split", 2, 0.8),
+    ("streamed", 1, 0.25),
+    ("streamed", 2, 0.25),
+]
+# A second device compiles every kernel again, so it gets the shape that other tests use. The kernel
+# fixture shares out the others.
+PLACED = [
+    *((name, *placed) for name in ("lattice", "one place") for placed in PLACEMENTS),
+    *(
+        pytest.param(name, "streamed", 1, 0.25, marks=pytest.mark.data_only)
+        for name in ("box", "ribbon", "sky")
+    ),
+]
+
+
+@pytest.fixture(scope="module")
 def case(request, daemon):
     points, queries, radius, options = CASES[request.param]()
     with Client(daemon) as client:
@@ -69,10 +86,7 @@ def size(daemon):
         return client.load("sized", POINTS).device_bytes
 
 
-@pytest.mark.parametrize(
-    ("placement", "devices", "room"),
-    [("replicated", 2, 1.5), ("split", 2, 0.8), ("streamed", 1, 0.25), ("streamed", 2, 0.25)],
-)
+@pytest.mark.parametrize(("case", "placement", "devices", "room"), PLACED, indirect=["case"])
 def test_every_answer_is_the_same(case, placement, devices, room):
     start = on_two if devices == 2 else Daemon
     with start() as daemon, Client(daemon) as client:

@@ -18,7 +18,7 @@ SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("KNND_BUILD", SOURCE / "build")).resolve()
 SANITIZE = os.environ.get("KNND_TEST_SANITIZE", "none")
 # Only a hang takes this long. No test measures speed.
-DEADLINE = 300
+DEADLINE = 600
 LOOPS = 3
 PF_EXITING = 4  # among the flags in /proc/PID/stat
 

@@ -92,6 +92,7 @@ def refusal_of(act, client, operation, reason):
 # ---- Wrong answers ----
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize(
     ("kernel", "act", "operation"),
     [
@@ -112,6 +113,7 @@ def test_a_wrong_kernel_is_refused_by_name_and_all_else_serves(device, kernel, a
         (counts if act is pairs else pairs)(client)
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize(
     ("kernel", "path", "options"),
     [
@@ -128,6 +130,7 @@ def test_a_load_tries_each_kernel_that_its_index_could_need(device, kernel, path
         assert client.names() == []
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize("kernel", ["rotate_queries", "query_scatter"])
 def test_a_load_tries_routing_too(device, kernel):
     """Left out, these would send later kernels astray in memory."""
@@ -136,6 +139,7 @@ def test_a_load_tries_routing_too(device, kernel):
         load(client)
 
 
+@pytest.mark.data_only
 def test_a_refusal_lasts_until_its_file_is_removed(device):
     env = device.miscompiling("knn_traverse", WRONG)
     with serving(env) as (_, client):
@@ -174,6 +178,7 @@ def test_a_device_that_passed_takes_the_work(gpu):
 # ---- What a trial costs ----
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize(
     ("options", "programs"), [((), 11), (("--device-memory", 200_000), 12)], ids=["whole", "chunks"]
 )
@@ -225,6 +230,7 @@ def stuck_in_trial(device, env):
         yield daemon, lambda _: client.answers(request)
 
 
+@pytest.mark.data_only
 def test_a_hang_is_refused_by_the_next_start_and_tried_again_with_more_time(gpu):
     env = gpu.miscompiling("pair_count", HANG)
     with stuck_in_trial(gpu, env) as (daemon, _):
@@ -270,6 +276,7 @@ def test_a_stored_index_whose_kernel_crashes_makes_no_crash_loop(gpu, stored):
         assert_only_points_are_refused(env, stored, "crashed. To try again, remove /")
 
 
+@pytest.mark.data_only
 @pytest.mark.parametrize(("symptom", "status"), [(CRASH, -signal.SIGSEGV), (FAULT, 1)])
 def test_a_gpu_that_takes_one_process_has_no_crash_loop_either(gpu, stored, symptom, status):
     env = gpu.miscompiling("knn_traverse", symptom)
@@ -282,6 +289,7 @@ def test_a_gpu_that_takes_one_process_has_no_crash_loop_either(gpu, stored, symp
         nearest(client)
 
 
+@pytest.mark.data_only
 def test_a_warm_up_ends_only_one_start(device, stored):
     """PoCL aborts there if a file in its cache is damaged."""
     env = device.miscompiling("knn_traverse", 0)

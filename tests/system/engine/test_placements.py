@@ -59,7 +59,8 @@ PLACEMENTS = [
 # A second device compiles every kernel again, so it gets the shape that other tests use. The kernel
 # fixture shares out the others.
 PLACED = [
-    *((name, *placed) for name in ("lattice", "one place") for placed in PLACEMENTS),
+    *(("lattice", *placed) for placed in PLACEMENTS),
+    *(pytest.param("one place", *placed, marks=pytest.mark.data_only) for placed in PLACEMENTS),
     *(
         pytest.param(name, "streamed", 1, 0.25, marks=pytest.mark.data_only)
         for name in ("box", "ribbon", "sky")

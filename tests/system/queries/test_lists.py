@@ -7,6 +7,8 @@ import pytest
 
 from wire import joined
 
+pytestmark = pytest.mark.data_only
+
 PAGE = 65536
 
 
@@ -75,7 +77,6 @@ def test_more_counts_than_fit_a_piece(client):
     assert np.array_equal(answers.counts, np.pad(np.full(1_099_998, 2), 1, constant_values=1))
 
 
-@pytest.mark.data_only
 def test_short_and_long_lists_from_a_tree_that_prunes_nothing(client):
     """There the first step keeps up to 128 neighbours for each of up to 4,096 queries."""
     points = np.random.default_rng(24).standard_normal((140_000, 24), np.float32)

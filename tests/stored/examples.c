@@ -140,7 +140,9 @@ static void assert_same_runs(const struct ragged *a, const struct ragged *b)
 static void assert_same_corpus(const struct corpus *a, const struct corpus *b)
 {
     require(b != NULL && a->shape.rows == b->shape.rows && a->longest_line == b->longest_line);
-    assert_memory_equal(&a->shape.type, &b->shape.type, sizeof a->shape.type);
+    const struct corpus_type *one = &a->shape.type, *other = &b->shape.type;
+    require(one->content == other->content && one->columns == other->columns);
+    require(one->gram == other->gram && one->ignore_case == other->ignore_case);
     assert_memory_equal(&a->in_all, &b->in_all, sizeof a->in_all);
     assert_memory_equal(&a->in_a_block, &b->in_a_block, sizeof a->in_a_block);
     for (int part = 0; part < CORPUS_PARTS; part++) {

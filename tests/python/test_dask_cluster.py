@@ -41,15 +41,20 @@ def has_request(daemon):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        memory_limit=0,
-        local_directory=tmp_path_factory.mktemp("workers"),
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",  # the scheduler has an HTTP port even without one
-        scheduler_kwargs={"dashboard": False},
-    ) as started:
+    # On a busy host, a killed worker takes longer to come back than a cluster usually waits.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": DEADLINE})
+    with (
+        patient,
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            memory_limit=0,
+            local_directory=tmp_path_factory.mktemp("workers"),
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",  # the scheduler has an HTTP port even without one
+            scheduler_kwargs={"dashboard": False},
+        ) as started,
+    ):
         yield started
 
 

@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,16 @@ WARMUP_ROWS = 32_768
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def best_rate(search: Callable[[], object], queries: int, runs: int) -> float:
+    """Queries a second in the best of a few runs, the first of which warms up."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        search()
+        times.append(time.perf_counter() - start)
+    return queries / min(times)
 
 
 @dataclass

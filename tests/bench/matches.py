@@ -7,8 +7,6 @@ its device, at whichever size of block suits it best. Both must find the same sc
 
 import argparse
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,6 +19,7 @@ from numpy.typing import NDArray
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"))
 
 import knnd
+from harness import best_rate
 from launcher import Launcher, MeasurementError
 from markdown_table import table
 
@@ -30,16 +29,6 @@ BLOCKS = 1, 4, 16
 TOLERANCES = 0, 4
 
 Values = NDArray[np.uint8]
-
-
-def rate_of(search: Callable[[], object], queries: int) -> float:
-    """The best of a few runs, the first of which warms up."""
-    times = []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        search()
-        times.append(time.perf_counter() - start)
-    return queries / min(times)
 
 
 def bounds(queries: Values, tolerance: int) -> list[Values]:
@@ -73,14 +62,14 @@ def time_pytorch(found: knnd.Matches, rows: Values, queries: Values, tolerance: 
 
     if (search(1).numpy() != found.scores[: len(queries)]).any():
         raise MeasurementError("the scores are not PyTorch's")
-    return max(rate_of(partial(search, block), len(queries)) for block in BLOCKS)
+    return max(best_rate(partial(search, block), len(queries), RUNS) for block in BLOCKS)
 
 
 def measure(client: knnd.Client, rows: Values, queries: Values, tolerance: int) -> list[object]:
     search = partial(client.match, "rows", queries, K, tolerance=tolerance)
     found = search()
     check(found, rows, queries, tolerance)
-    ours = rate_of(search, len(queries))
+    ours = best_rate(search, len(queries), RUNS)
     if find_spec("torch") is None:
         return [f"± {tolerance}", ours, "not installed", ""]
     theirs = time_pytorch(found, rows, queries[:PEER_QUERIES], tolerance)

@@ -6,8 +6,6 @@ The radius is the median query's tenth distance. Each list must start as that qu
 
 import argparse
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +14,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client/python/src"
 
 import knnd
 import workloads
-from harness import K
+from harness import K, best_rate
 from launcher import Launcher, MeasurementError
 from markdown_table import table
 
 NAMES = "survey10", "uniform10", "survey27", "normal64"
 QUERIES, RUNS = 200_000, 5
 TARGETS = {"normal64": 0.5}
-
-
-def best_seconds(call: Callable[[], object]) -> float:
-    times = []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def measure(client: knnd.Client, name: str, scale: float) -> list[object]:
@@ -52,7 +41,7 @@ def measure(client: knnd.Client, name: str, scale: float) -> list[object]:
         raise MeasurementError(f"on {name}, the counts, the lists and the k nearest disagree")
 
     knn, counting, listing = (
-        len(queries) / best_seconds(call) / 1e6
+        best_rate(call, len(queries), RUNS) / 1e6
         for call in (
             lambda: client.query(name, queries, K),
             lambda: client.count(name, queries, radius),

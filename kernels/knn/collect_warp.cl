@@ -137,7 +137,7 @@ GROUP_KERNEL knn_collect(KNN_COLLECT_ARGUMENTS)
         for (uint i = 0; i < list.mask_count; i++) {
             leaf_mask mask = list.leaf_masks[i];
             if (lane_is_in(sg, mask.leaves))
-                add_pair(in, pairs + pair + lanes_before(sg, mask.leaves), counters, stripes,
+                add_pair(in, pairs + pair + members_below(mask.leaves, sg.lane), counters, stripes,
                          mask.first + sg.lane, row);
             pair += popcount(mask.leaves);
         }

@@ -34,7 +34,7 @@ GROUP_KERNEL knn_refine(KNN_REFINE_ARGUMENTS)
         bool wants_more = stacked < QUARTERS && group8s / QUARTERS < budget;
         if (wants_more && holders != 0) {
             if (word != 0)
-                stack[stacked + lanes_before(sg, holders)] =
+                stack[stacked + members_below(holders, sg.lane)] =
                     take_group8(&word, leaf, sg.lane % QUARTERS);
             stacked += popcount(holders);
         } else if (wants_more && at < end) {

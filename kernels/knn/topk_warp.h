@@ -217,7 +217,7 @@ INLINE void merge_pending(subgroup sg, topk *best, uint k)
         below -= popcount(gaps);
         uint to = first + sg.lane;
         bool moves = to < k && !lane_is_in(sg, gaps);
-        neighbour mover = best->list[moves ? to - below - lanes_before(sg, gaps) : 0];
+        neighbour mover = best->list[moves ? to - below - members_below(gaps, sg.lane) : 0];
         subgroup_barrier(sg);
         if (moves)
             best->list[to] = mover;
@@ -231,7 +231,7 @@ INLINE void topk_offer(subgroup sg, topk *best, neighbour mine, uint packed, uin
 {
     uint votes = subgroup_ballot(sg, packed != VISITED && before(mine, best->bound));
     if (lane_is_in(sg, votes))
-        best->pending[best->pending_count + lanes_before(sg, votes)] = mine;
+        best->pending[best->pending_count + members_below(votes, sg.lane)] = mine;
     best->pending_count += popcount(votes);
     if (best->pending_count >= WORTH_MERGING)
         merge_pending(sg, best, k);

@@ -233,4 +233,10 @@ INLINE uint leaf_of(search in, cursor at, uint packed)
     return descend(at, packed).node - in.first_leaf;
 }
 
+/* A set of a tile's points, of a node's boxes or of a subgroup's lanes has a bit for each. */
+INLINE uint members_below(uint set, uint member)
+{
+    return popcount(set & ((1U << member) - 1));
+}
+
 #endif

@@ -218,10 +218,4 @@ INLINE bool lane_is_in(subgroup sg, uint votes)
     return (votes >> sg.lane & 1) != 0;
 }
 
-/* How many of the votes came from lanes before this one. */
-INLINE uint lanes_before(subgroup sg, uint votes)
-{
-    return popcount(votes & ((1U << sg.lane) - 1));
-}
-
 #endif

@@ -27,11 +27,6 @@ INLINE uint lowest(uint set)
     return TILE - 1 - clz(set & -set);
 }
 
-INLINE uint members_below(uint set, uint member)
-{
-    return popcount(set & ((1U << member) - 1));
-}
-
 #if VECTOR
 #include "kernels/range/node_simd.h"
 #else

@@ -15,8 +15,8 @@ static bool compile_kernels(const struct compilation *compilation)
 
 static bool count_by_radix(struct exec *exec)
 {
-    return range_traverse_selections(
-        exec, POINTWISE_WEIGHT,
+    return range_traverse(
+        exec, BUF_SELECTIONS, POINTWISE_WEIGHT,
         CALL(select_histogram, .radix_counts = exec_buffer(exec, BUF_RADIX_COUNTS)));
 }
 

@@ -20,7 +20,7 @@ static bool compile_kernels(const struct compilation *compilation)
 static bool count_pairs(struct exec *exec)
 {
     size_t edges = exec->slot->batch.used.results;
-    return range_traverse(exec, 1 + log2((double)edges),
+    return range_traverse(exec, BUF_KEY_RANGES, 1 + log2((double)edges),
                           CALL(pair_count, .all_edges = exec_buffer(exec, BUF_EDGES),
                                .edges = edges * scalar_size(exec->tree->shape.type),
                                .bins = edges * sizeof(cl_uint)));

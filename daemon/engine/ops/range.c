@@ -33,8 +33,9 @@ uint32_t range_parallelism(const struct dataset *data)
     return 1U << MIN(data->tree->shape.height, MAX_SPLIT_BITS);
 }
 
-static struct range_args shared_args(const struct exec *exec, enum slot_buffer ranges, size_t size)
+static struct range_args shared_args(const struct exec *exec, enum slot_buffer ranges)
 {
+    size_t size = ranges == BUF_SELECTIONS ? sizeof(struct select_state) : sizeof(struct key_range);
     return (struct range_args){
         .point_count = exec->tree->shape.points,
         .ranges = exec_buffer(exec, ranges),
@@ -163,31 +164,22 @@ static bool traverse(const struct exec *exec, struct traversal *traversal, bool 
     return true;
 }
 
-bool range_traverse(const struct exec *exec, double weight, struct kernel_call call)
+bool range_traverse(const struct exec *exec, enum slot_buffer ranges, double weight,
+                    struct kernel_call call)
 {
     struct traversal traversal = {
         .flush = {exec_buffer(exec, BUF_KEY_RANGES), sizeof(struct key_range),
                   .sink = visit_candidates},
         .call = call,
         .read_size = weight * exec_read_size(exec),
-        .shared = shared_args(exec, BUF_KEY_RANGES, sizeof(struct key_range)),
+        .shared = shared_args(exec, ranges),
     };
-    return traverse(exec, &traversal, should_flush(exec));
-}
-
-bool range_traverse_selections(const struct exec *exec, double weight, struct kernel_call call)
-{
-    struct traversal traversal = {
-        .call = call,
-        .read_size = weight * exec_read_size(exec),
-        .shared = shared_args(exec, BUF_SELECTIONS, sizeof(struct select_state)),
-    };
-    return traverse(exec, &traversal, false);
+    return traverse(exec, &traversal, ranges == BUF_KEY_RANGES && should_flush(exec));
 }
 
 bool range_launch_once(const struct exec *exec, struct kernel_call call)
 {
-    struct range_args args = shared_args(exec, BUF_KEY_RANGES, sizeof(struct key_range));
+    struct range_args args = shared_args(exec, BUF_KEY_RANGES);
     args.count = exec->queries;
     return launch(exec, call, &args);
 }

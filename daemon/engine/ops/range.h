@@ -27,12 +27,10 @@ uint32_t range_parallelism(const struct dataset *data);
 #define POINTWISE_WEIGHT 4
 
 /* Runs a kernel that starts with RANGE_ARGUMENTS, which this fills in, until it has traversed every
- * query's key range. A read takes `weight` times as long as one of k-NN's. */
-bool range_traverse(const struct exec *exec, double weight, struct kernel_call call);
-
-/* As range_traverse(), over the ranges that the queries' radix selects have left. It never flushes.
- */
-bool range_traverse_selections(const struct exec *exec, double weight, struct kernel_call call);
+ * query's range. Those are in BUF_KEY_RANGES; or in BUF_SELECTIONS, as the radix selects have left
+ * them, and then it never flushes. A read takes `weight` times as long as one of k-NN's. */
+bool range_traverse(const struct exec *exec, enum slot_buffer ranges, double weight,
+                    struct kernel_call call);
 
 /* Launches such a kernel once, with a work item for each query, for one that reads little. */
 bool range_launch_once(const struct exec *exec, struct kernel_call call);

@@ -10,7 +10,7 @@ static bool compile_kernels(const struct compilation *compilation)
 
 static bool count_points(struct exec *exec)
 {
-    return range_traverse(exec, 1, CALL(range_count, .range = {.count = 0}));
+    return range_traverse(exec, BUF_KEY_RANGES, 1, CALL(range_count, .range = {.count = 0}));
 }
 
 static bool run(struct exec *exec)

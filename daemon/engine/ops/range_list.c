@@ -12,7 +12,7 @@ static bool compile_kernels(const struct compilation *compilation)
 
 static bool list_points(struct exec *exec)
 {
-    return range_traverse(exec, POINTWISE_WEIGHT,
+    return range_traverse(exec, BUF_KEY_RANGES, POINTWISE_WEIGHT,
                           CALL(range_list, .filled = exec_buffer(exec, BUF_FILLED)));
 }
 

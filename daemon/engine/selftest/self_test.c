@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "daemon/engine/batch.h"
+#include "daemon/engine/compile.h"
 #include "daemon/engine/selftest/test_case.h"
 
 #define SEED 7411
@@ -9,33 +9,13 @@ struct outcomes {
     unsigned passed, failed, skipped;
 };
 
-static void run_case(struct device *device, const struct test_case *test, struct outcomes *outcomes)
+static void record(struct outcomes *outcomes, bool passed, const struct error *error)
 {
-    struct error error;
-    if (test_case_run(device, test, &error)) {
+    if (passed) {
         outcomes->passed++;
     } else {
-        printf("FAILED: %s\n", error.message);
+        printf("FAILED: %s\n", error->message);
         outcomes->failed++;
-    }
-}
-
-/* At each width of counter. */
-static void run_matches(struct device *device, enum backend backend, struct outcomes *outcomes)
-{
-    static const uint32_t ks[] = {10, 2000, 0}, highest[] = {17, 256, 65536};
-    for (size_t i = 0; i < sizeof highest / sizeof *highest; i++) {
-        const struct test_case test = {.backend = backend,
-                                       .ops = OP_BIT(OP_MATCH),
-                                       .dimensions = 8,
-                                       .rows = 40009,
-                                       .queries = 3,
-                                       .ks = ks,
-                                       .seed = SEED + i,
-                                       .values = 12,
-                                       .highest = highest[i],
-                                       .multivalued = i == 1};
-        run_case(device, &test, outcomes);
     }
 }
 
@@ -82,11 +62,12 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
                 if (test.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
                     outcomes.skipped++;
                 else
-                    run_case(device, &test, &outcomes);
+                    record(&outcomes, test_case_run(device, &test, error), error);
             }
         }
     }
-    run_matches(device, backend, &outcomes);
+    const struct variant matches = {.op = OP_MATCH, .backend = backend};
+    record(&outcomes, match_op.trial(device, &matches, false, error), error);
     printf("%u passed, %u failed, %u skipped\n", outcomes.passed, outcomes.failed,
            outcomes.skipped);
     return outcomes.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);

@@ -37,6 +37,7 @@ struct batch {
     struct query_group *groups;
     void *queries;                /* points in the index's type, histogram queries or match items */
     struct key_range *key_ranges; /* [query] */
+    bool has_self_join;           /* if not, no key range has an `excluded_id` */
     uint64_t *edges; /* [result]: the bits of keys for pairs, and ordinals for histograms */
 
     /* Each is [result]. */
@@ -124,6 +125,7 @@ static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t querie
 static inline void batch_clear(struct batch *batch, const struct op *op)
 {
     batch->op = op;
+    batch->has_self_join = false;
     batch->used = (struct batch_size){0};
 }
 

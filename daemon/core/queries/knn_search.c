@@ -46,12 +46,7 @@ static size_t plan(struct search *search)
 
 static void fill(struct search *search, struct batch *batch)
 {
-    const struct work_item *item = &search->item;
-    point_search_fill(search);
-    for (uint32_t i = 0; op_has(item->op, IN_KEY_RANGES) && i < item->slice.queries; i++)
-        query_set_range(&batch->key_ranges[item->slice.first_query + i], point_search_of(search),
-                        search->answered + i, item->group.max_key,
-                        item->slice.first_result + i * item->group.k, item->group.k);
+    point_search_fill(search, batch, search->item.group.max_key);
 }
 
 static uint32_t count_row(const struct point_search *self, const uint32_t *ids, size_t row)

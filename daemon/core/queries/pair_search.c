@@ -57,13 +57,9 @@ static void fill(struct search *search, struct batch *batch)
 {
     const struct pair_search *self = (struct pair_search *)search;
     const struct work_item *item = &search->item;
-    point_search_fill(search);
+    point_search_fill(search, batch, self->max_key);
     memcpy(batch->edges + item->slice.first_result, self->edges,
            item->group.k * sizeof *self->edges);
-    for (uint32_t i = 0; i < item->slice.queries; i++)
-        query_set_range(&batch->key_ranges[item->slice.first_query + i], &self->points,
-                        search->answered + i, self->max_key, item->slice.first_result,
-                        item->group.k);
 }
 
 static void reply(struct search *search)

@@ -157,9 +157,22 @@ bool point_search_start(struct search *search, const struct point_spec *spec, st
     return true;
 }
 
+/* Bulk counts wait for this loop, so it reads nothing that its stores could alias. */
+static void set_key_ranges(const struct point_search *self, struct batch *batch, uint64_t max_key)
+{
+    const struct work_item *item = &self->search.item;
+    struct key_range *ranges = batch->key_ranges + item->slice.first_query;
+    uint32_t queries = item->slice.queries, k = item->group.k, result = item->slice.first_result;
+    uint32_t own = query_excluded_id(self, self->search.answered), own_step = self->is_self_join;
+    uint32_t result_step = item->op->output == OUT_TOTALS ? 0 : k;
+    for (uint32_t i = 0; i < queries; i++, own += own_step, result += result_step)
+        key_range_set(&ranges[i], max_key, own, result, k);
+    batch->has_self_join |= self->is_self_join;
+}
+
 /* The k-NN op searches for skipped queries too. It ends soon for a point of the tree, whereas zeros
  * would make it read every unit vector, as all are equally far from those. */
-static void replace_skipped(const struct point_search *self)
+static void replace_skipped(const struct point_search *self, struct batch *batch)
 {
     const struct work_item *item = &self->search.item;
     const struct tree *tree = item->index->data.tree;
@@ -167,13 +180,15 @@ static void replace_skipped(const struct point_search *self)
     for (size_t i = 0; i < item->slice.queries; i++) {
         if (!query_is_skipped(self, self->search.answered + i))
             continue;
+        if (op_has(item->op, IN_KEY_RANGES))
+            key_range_make_empty(&batch->key_ranges[item->slice.first_query + i]);
         for (size_t j = 0; j < dimensions; j++)
             scalar_set(tree->shape.type, item->slice.input, i * dimensions + j,
                        tree->shape.points > 0 ? tree_get(tree, 0, j) : 0);
     }
 }
 
-void point_search_fill(struct search *search)
+void point_search_fill(struct search *search, struct batch *batch, uint64_t max_key)
 {
     const struct point_search *self = point_search_of(search);
     const struct work_item *item = &search->item;
@@ -185,8 +200,10 @@ void point_search_fill(struct search *search)
     else
         memcpy(item->slice.input, self->points + search->answered * size,
                item->slice.queries * size);
+    if (op_has(item->op, IN_KEY_RANGES))
+        set_key_ranges(self, batch, max_key);
     if (self->is_self_join ? tree->shape.points < tree->rows : self->invalid != NULL)
-        replace_skipped(self);
+        replace_skipped(self, batch);
 }
 
 /* ---- Replies of neighbours ---- */

@@ -37,9 +37,10 @@ bool point_search_check_without_k(const struct index *index, const void *spec, s
 /* Checks the format, and copies and checks the coordinates. Counts one unit of work a query. */
 bool point_search_start(struct search *search, const struct point_spec *spec, struct error *error);
 
-/* Writes the slice's coordinates. A skipped query gets those of some point, and its results are to
- * be ignored. */
-void point_search_fill(struct search *search);
+/* Writes the slice's coordinates and, if the op has them, its key ranges: each up to `max_key`,
+ * with the group's k results. A skipped query gets an empty range and the coordinates of some
+ * point, and its results are to be ignored. */
+void point_search_fill(struct search *search, struct batch *batch, uint64_t max_key);
 
 /* ---- The queries ---- */
 
@@ -63,16 +64,6 @@ static inline bool query_is_skipped(const struct point_search *self, size_t nth)
     return self->is_self_join
                ? !tree_has_row(search->item.index->data.tree, search->first_row + nth)
                : self->invalid != NULL && self->invalid[nth];
-}
-
-/* Sets a query's range to the keys up to `max_key`, or empties it if the query is skipped. */
-static inline void query_set_range(struct key_range *range, const struct point_search *self,
-                                   size_t nth, uint64_t max_key, uint32_t first_result,
-                                   uint32_t results)
-{
-    key_range_set(range, max_key, query_excluded_id(self, nth), first_result, results);
-    if (query_is_skipped(self, nth))
-        key_range_make_empty(range);
 }
 
 /* ---- Replies of neighbours ---- */

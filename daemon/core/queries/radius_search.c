@@ -177,28 +177,43 @@ static size_t plan(struct search *search)
 
 /* ---- On a device worker ---- */
 
+static void set_own_radii(const struct radius_search *self, struct key_range *ranges)
+{
+    const struct search *search = &self->points.search;
+    for (uint32_t i = 0; i < search->item.slice.queries; i++) {
+        double radius = self->radii[search->answered + i];
+        if (isnan(radius) || query_is_skipped(&self->points, search->answered + i))
+            key_range_make_empty(&ranges[i]);
+        else
+            ranges[i].last_key = largest_key_within(&self->points.converter, radius);
+    }
+}
+
+/* Gives each list exactly the results that were counted for it. */
+static void place_lists(const struct radius_search *self, struct key_range *ranges)
+{
+    const struct work_item *item = &self->points.search.item;
+    const uint64_t *starts = item->result_starts;
+    for (uint32_t i = 0; i < item->slice.queries; i++) {
+        ranges[i].first_result = item->slice.first_result + (uint32_t)(starts[i] - starts[0]);
+        ranges[i].results = (uint32_t)(starts[i + 1] - starts[i]);
+        if (ranges[i].results == 0 || is_kept(self, i))
+            key_range_make_empty(&ranges[i]);
+    }
+}
+
 static void fill(struct search *search, struct batch *batch)
 {
     const struct radius_search *self = (struct radius_search *)search;
-    const struct work_item *item = &search->item;
-    point_search_fill(search);
-    for (uint32_t i = 0, result = 0; i < item->slice.queries; i++) {
-        size_t nth = search->answered + i;
-        bool is_skipped = self->radii != NULL && isnan(self->radii[nth]);
-        uint64_t max_key = self->radii == NULL || is_skipped
-                               ? self->max_key
-                               : largest_key_within(&self->points.converter, self->radii[nth]);
-        uint32_t results = (uint32_t)work_item_results(item, i + 1) - result;
-        struct key_range *range = &batch->key_ranges[item->slice.first_query + i];
-        query_set_range(range, &self->points, nth, max_key, item->slice.first_result + result,
-                        results);
-        result += results;
-        if (results == 0 || is_skipped || is_kept(self, i))
-            key_range_make_empty(range);
-        if (self->paged > 0) {
-            range->first_key = self->next_key;
-            range->first_id = self->next_id;
-        }
+    struct key_range *ranges = batch->key_ranges + search->item.slice.first_query;
+    point_search_fill(search, batch, self->max_key);
+    if (self->radii != NULL)
+        set_own_radii(self, ranges);
+    if (search->item.result_starts != NULL)
+        place_lists(self, ranges);
+    if (self->paged > 0) { /* a page is the step's only query */
+        ranges->first_key = self->next_key;
+        ranges->first_id = self->next_id;
     }
 }
 

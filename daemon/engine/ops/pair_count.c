@@ -42,7 +42,7 @@ static bool run(struct exec *exec)
         !exec_download(exec))
         return false;
     const struct batch *batch = &exec->slot->batch;
-    for (uint32_t i = 0; i < batch->used.queries; i++) {
+    for (uint32_t i = 0; batch->has_self_join && i < batch->used.queries; i++) {
         if (batch->key_ranges[i].excluded_id != NO_ID)
             discount_own_point(batch, &batch->key_ranges[i]);
     }

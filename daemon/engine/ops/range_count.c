@@ -20,7 +20,7 @@ static bool run(struct exec *exec)
         return false;
     /* A query's own point is at key 0, so the kernel has counted it. */
     const struct batch *batch = &exec->slot->batch;
-    for (uint32_t i = 0; i < batch->used.queries; i++) {
+    for (uint32_t i = 0; batch->has_self_join && i < batch->used.queries; i++) {
         if (batch->key_ranges[i].excluded_id != NO_ID)
             batch->counts[batch->key_ranges[i].first_result]--;
     }

@@ -81,6 +81,7 @@ struct key_range *range_test_add(struct range_test *test, const struct sample_qu
     struct key_range *range = &batch->key_ranges[batch->used.queries];
     key_range_set(range, largest_key_within(&test->fixture->converter, radius), query->excluded_id,
                   batch->used.results, results);
+    batch->has_self_join |= query->excluded_id != NO_ID;
     test->tile_limits[batch->used.queries] = test->fixture->test->tile_limit + tiles;
     memcpy(batch_add(batch, row_size, 1, results, (struct query_group){0}), query->coordinates,
            row_size);

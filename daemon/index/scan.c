@@ -23,13 +23,7 @@ static double key_to(const struct points *points, size_t point, const struct sca
 double scan_distance(const struct points *points, double key)
 {
     const struct key_converter converter = key_converter_for(&points->space);
-    union {
-        float f32;
-        double f64;
-    } value = {0};
-    scalar_set(converter.type, &value, 0, key);
-    keys_to_distances(&converter, &value, &value, 1);
-    return scalar_get(converter.type, &value, 0);
+    return scalar_round(converter.type, key_to_distance(&converter, key));
 }
 
 static bool is_wanted(const struct points *points, const struct scan_query *query, size_t point,

@@ -318,7 +318,7 @@ static double value_of(enum scalar type, uint64_t bits)
 
 /* Rounding can put opposite unit vectors a little more than 2 apart. A float32 root that is taken
  * in float64 still rounds correctly. */
-static double distance_of(const struct key_converter *converter, double key)
+double key_to_distance(const struct key_converter *converter, double key)
 {
     if (isinf(key))
         return key;
@@ -334,8 +334,8 @@ static double distance_of(const struct key_converter *converter, double key)
     }
 }
 
-/* The inverse of distance_of(), but for rounding. */
-static double key_of(const struct key_converter *converter, double distance)
+/* The inverse of key_to_distance(), but for rounding. */
+static double distance_to_key(const struct key_converter *converter, double distance)
 {
     switch (converter->metric) {
     case METRIC_EUCLIDEAN:
@@ -362,14 +362,14 @@ void keys_to_distances(const struct key_converter *converter, void *distances, c
     } else {
         for (size_t i = 0; i < count; i++)
             scalar_set(converter->type, distances, i,
-                       distance_of(converter, scalar_get(converter->type, keys, i)));
+                       key_to_distance(converter, scalar_get(converter->type, keys, i)));
     }
 }
 
 static bool reports_within(const struct key_converter *converter, uint64_t key, double radius)
 {
     return scalar_round(converter->given_type,
-                        distance_of(converter, value_of(converter->type, key))) <= radius;
+                        key_to_distance(converter, value_of(converter->type, key))) <= radius;
 }
 
 /* A bisection that starts from a guess, with steps that double, because each query may have a
@@ -380,7 +380,8 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
     uint64_t within = 0, beyond = scalar_bits(converter->type, INFINITY);
     if (isinf(radius))
         return beyond - 1;
-    uint64_t tried = MIN(scalar_bits(converter->type, key_of(converter, radius)), beyond - 1);
+    uint64_t tried =
+        MIN(scalar_bits(converter->type, distance_to_key(converter, radius)), beyond - 1);
     for (uint64_t step = 1; beyond - within > 1; step = MIN(2 * step, beyond - within)) {
         if (reports_within(converter, tried, radius)) {
             within = tried;

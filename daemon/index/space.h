@@ -151,6 +151,9 @@ static inline struct key_converter key_converter_for(const struct space *space)
     return (struct key_converter){space->type, space->metric, DEGREES, space_given_type(space)};
 }
 
+/* In float64, and still to be rounded. */
+double key_to_distance(const struct key_converter *converter, double key);
+
 void keys_to_distances(const struct key_converter *converter, void *distances, const void *keys,
                        size_t count);
 

@@ -312,11 +312,12 @@ static void add_ranges(struct test_case test)
 {
     static const uint32_t dimensions[] = {3, 7, 65}, sizes[] = {0, 1, 33, 1024, 1025, 32769};
     test.ops = range_ops();
-    test.rows = 35001;
     test.queries = is_emulated(test) ? 1 : 2;
     test.ks = is_emulated(test) ? two_k : range_k;
     for (size_t i = 0; i < COUNT(dimensions) - is_emulated(test); i++) {
         test.dimensions = dimensions[i];
+        test.rows =
+            test.dimensions <= 7 || device->info.gpu ? 35001 : 7001; /* scans take longest */
         test.rotated = test.dimensions == 7;
         test.quantised = test.dimensions > 3 && test.backend != BACKEND_VECTOR;
         for (test.sample = 0; test.sample < SAMPLES; test.sample++) {

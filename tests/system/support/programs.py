@@ -115,7 +115,8 @@ class Daemon:
 
     @property
     def log(self):
-        return os.pread(self._log.fileno(), 1 << 24, 0).decode()
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode()
 
     @property
     def address(self):

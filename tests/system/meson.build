@@ -65,6 +65,7 @@ if pytest.found()
     env: {
       'KNND_BUILD': meson.project_build_root(),
       'KNND_TEST_SANITIZE': get_option('b_sanitize'),
+      'MALLOC_PERTURB_': '0',  # or each daemon would write all of its batches' 700 MB
     },
     depends: [
       knnd,

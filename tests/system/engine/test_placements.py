@@ -101,6 +101,7 @@ def test_every_answer_is_the_same(case, placement, devices, room):
         assert (client.stats()["streamed_bytes"] > before) == (placement == "streamed")
 
 
+@pytest.mark.data_only
 def test_queries_at_the_edges_of_chunks_match_a_scan():
     """In one dimension every point is a query, so some are on each side of every cut."""
     points = np.random.default_rng(5).permutation(np.arange(9000) // 3).astype("f4")[:, None]
@@ -158,6 +159,7 @@ def test_many_clients_share_the_berths_while_the_index_is_replaced(daemon, size)
         eventually(lambda: client.stats()["device_bytes"] == 0)
 
 
+@pytest.mark.data_only
 def test_an_index_may_exceed_the_largest_allocation(device):
     points = np.random.default_rng(7).random((3_000_000, 3))
     device.largest = 64 << 20

@@ -67,6 +67,7 @@ def test_devices_are_chosen_by_kind_or_by_number():
     assert "there is no device 60" in refusal
 
 
+@pytest.mark.data_only
 def test_no_two_of_pocls_devices_share_a_kernel(tmp_path):
     """PoCL 5 aborts if they run one at once. It knows a program by its folder in the cache."""
     programs = []

@@ -120,6 +120,7 @@ def test_a_batch_that_overruns_gives_way_and_is_answered_later(sliced, device):
     "path",
     ["sliced", "sliced,flushed", pytest.param("portable,sliced", marks=pytest.mark.portable)],
 )
+@pytest.mark.data_only
 def test_a_search_resumes_among_nodes_that_hold_nothing_for_it(path):
     """From the centre of a ring, nearly all boxes above the leaves are in reach, but no leaf is."""
     angles = np.linspace(0, 2 * np.pi, 1 << 22, endpoint=False)

@@ -145,6 +145,7 @@ def test_text_is_reranked_and_only_a_scans_answers_are_called_exact(
     assert 0 < exact < sum(map(len, found))
 
 
+@pytest.mark.data_only
 def test_edit_distances_cross_the_ends_of_words_of_bits(client, random):
     alphabets = "ab", "".join(map(chr, range(0x4E00, 0x4E00 + 127 * 80, 127)))
     sizes = [0, 1, 63, 64, 65, 127, 128, 129, 200]

@@ -95,6 +95,7 @@ def test_every_name_is_kept_and_recorded(tmp_path, authority):
 
 
 @pytest.mark.parametrize("name", sorted(each.stem for each in PINNED.glob("*.jsonl")))
+@pytest.mark.data_only
 def test_a_recorded_conversation_goes_the_same_way(name):
     turns = recording.read(PINNED / f"{name}.jsonl")
     assert turns

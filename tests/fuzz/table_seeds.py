@@ -30,6 +30,7 @@ FILES = {
         ECSV.encode(),
         "name,ra,dec\nA,05:40:59.0,-02 27 30\nB,5h41m0s,2°27'30\"S\n".encode(),
         b'id,text,embedding\n1,cat,"[1.0, 0.0]"\n2,tax,"[0. 1.]"\n3,none,\n',
+        b'id,v\n1,"(np.float64(1.0), np.int8(2))"\n',
         b"fid,geometry\n1,POINT Z (1 0 2)\n2,POINT EMPTY\n",
         b"x (km),y_m,t\n1,2,1700000000000000001\n",
         *map(npy, (POINTS, np.asfortranarray(POINTS, ">f4"), TABLE, NESTED)),

@@ -67,8 +67,34 @@ static bool is_padded(const char *number)
            (number[*number == '-'] == '0' && isdigit((unsigned char)number[1 + (*number == '-')]));
 }
 
+/* NumPy 2 prints the values of a list with their type, as np.float64(0.5). Consumes that much of
+ * one, up to the number, and returns whether it is there. */
+static bool take_numpy_type(const char **text)
+{
+    if (strncmp(*text, "np.", 3) != 0)
+        return false;
+    const char *end = *text + 3;
+    while (isalnum((unsigned char)*end))
+        end++;
+    *text = *end == '(' ? end + 1 : *text;
+    return *end == '(';
+}
+
+/* Whether the first closing bracket, but for those of NumPy's types, ends the text. */
+static bool closes_at_end(const char *text, char closer)
+{
+    for (; *text != closer; text++) {
+        if (take_numpy_type(&text))
+            text += strcspn(text, ")");
+        if (*text == '\0')
+            return false;
+    }
+    return text[1] == '\0';
+}
+
 static bool take_value(const char **text, double *value, bool *is_rounded)
 {
+    bool has_type = take_numpy_type(text);
     const char *end = decimal_parse(*text, '.', value);
     size_t length = end != NULL ? (size_t)(end - *text) : 0;
     if (end == NULL || strchr(SPACES CLOSERS ",;", *end) == NULL ||
@@ -83,8 +109,9 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
             return false;
         *is_rounded |= cell_rounds(cell, PLAIN_NOTATION, *value);
     }
-    *text += length;
-    return true;
+    bool is_closed = has_type && (*text)[length] == ')';
+    *text += length + is_closed;
+    return is_closed == has_type;
 }
 
 bool vector_cell_detect(const char *text)
@@ -92,9 +119,9 @@ bool vector_cell_detect(const char *text)
     bool unused = false, is_point = take_point_tag(&text, &unused, &unused);
     if (is_point && *text != '(')
         return true;
-    /* The first closing bracket must end the text, or an unsplit row could pass for a vector. */
+    /* With an earlier closing bracket, an unsplit row could pass for a vector. */
     char closer = closer_of(*text);
-    if (closer == '\0' || strchr(text, closer) != text + strlen(text) - 1)
+    if (closer == '\0' || !closes_at_end(text, closer))
         return false;
     text = skip_spaces(text + 1);
     double value;

@@ -31,6 +31,7 @@ _FORMATTED_NUMBER = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[
 _FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # unlike a date or a version
 _PADDED = re.compile(r"\+|-?0\d")  # a sexagesimal field may start so, but no number of a list
 _VECTOR = re.compile(rf"[\[({{]\s*{_DECIMAL}[\s,;]+{_DECIMAL}(?:[\s,;].*)?[\])}}]", re.I | re.S)
+_NUMPY_SCALAR = re.compile(r"np\.[A-Za-z0-9]*\(([^()]+)\)")  # as NumPy 2 prints a list's values
 _POINT = re.compile(r"(?:SRID=\d+;)?POINT\s*(Z?M?)\s*(?:EMPTY|\((.*)\))", re.I)
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW])?\s*(?P<sign>[-+\u2212])?\s*
@@ -266,6 +267,10 @@ def is_point(cell: Any) -> bool:
     return isinstance(cell, str) and _POINT.fullmatch(cell) is not None
 
 
+def _untyped(text: str) -> str:
+    return _NUMPY_SCALAR.sub(r"\1", text)
+
+
 def _words(text: str) -> list[str]:
     """The numbers, as text, of a vector or of a point without its measure."""
     if point := _POINT.fullmatch(text):
@@ -286,7 +291,7 @@ def _is_list(text: str, words: list[str]) -> bool:
 def vector(cell: Any) -> Any:
     if isinstance(cell, list | tuple | np.ndarray):
         return cell
-    if not isinstance(cell, str) or not _is_list(cell, words := _words(cell)):
+    if not isinstance(cell, str) or not _is_list(text := _untyped(cell), words := _words(text)):
         raise ValueError("is not a vector of numbers")
     return [number(word) for word in words]
 
@@ -294,6 +299,7 @@ def vector(cell: Any) -> Any:
 def length(cell: Any, needs_brackets: bool) -> int:
     """The number of components of a vector or a point, and otherwise 0."""
     if isinstance(cell, str):
+        cell = _untyped(cell)
         words = _words(cell)
         is_bare = not needs_brackets and _is_list(cell, words)
         return len(words) if is_bare or is_point(cell) or _VECTOR.fullmatch(cell) else 0

@@ -8,6 +8,7 @@
 #define SPACES " \t\n"
 #define OPENERS "[({"
 #define CLOSERS "])}"
+#define VALUE_ENDS SPACES CLOSERS ",;"
 #define WGS84 4326
 
 static const char *skip_spaces(const char *text)
@@ -71,13 +72,16 @@ static bool is_padded(const char *number)
  * one, up to the number, and returns whether it is there. */
 static bool take_numpy_type(const char **text)
 {
-    if (strncmp(*text, "np.", 3) != 0)
-        return false;
-    const char *end = *text + 3;
-    while (isalnum((unsigned char)*end))
-        end++;
-    *text = *end == '(' ? end + 1 : *text;
-    return *end == '(';
+    static const char *const types[] = {"np.float", "np.int", "np.uint"};
+    for (size_t i = 0; **text == 'n' && i < sizeof types / sizeof *types; i++) {
+        if (strncmp(*text, types[i], strlen(types[i])) != 0)
+            continue;
+        const char *bits = *text + strlen(types[i]), *end = bits + strspn(bits, "0123456789");
+        bool found = end > bits && *end == '(';
+        *text = found ? end + 1 : *text;
+        return found;
+    }
+    return false;
 }
 
 /* Whether the first closing bracket, but for those of NumPy's types, ends the text. */
@@ -97,10 +101,9 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
     bool has_type = take_numpy_type(text);
     const char *end = decimal_parse(*text, '.', value);
     size_t length = end != NULL ? (size_t)(end - *text) : 0;
-    if (end == NULL || strchr(SPACES CLOSERS ",;", *end) == NULL ||
-        fabs(*value) >= EXACT_INTEGERS) {
+    if (end == NULL || strchr(VALUE_ENDS, *end) == NULL || fabs(*value) >= EXACT_INTEGERS) {
         char cell[MAX_NUMBER_LENGTH + 1];
-        length = strcspn(*text, SPACES CLOSERS ",;");
+        length = strcspn(*text, VALUE_ENDS);
         if (length == 0 || length > MAX_NUMBER_LENGTH)
             return false;
         *(char *)mempcpy(cell, *text, length) = '\0';
@@ -109,9 +112,8 @@ static bool take_value(const char **text, double *value, bool *is_rounded)
             return false;
         *is_rounded |= cell_rounds(cell, PLAIN_NOTATION, *value);
     }
-    bool is_closed = has_type && (*text)[length] == ')';
-    *text += length + is_closed;
-    return is_closed == has_type;
+    *text += length;
+    return !has_type || (**text == ')' && strchr(VALUE_ENDS, *++*text) != NULL);
 }
 
 bool vector_cell_detect(const char *text)

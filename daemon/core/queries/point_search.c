@@ -170,8 +170,9 @@ static void set_key_ranges(const struct point_search *self, struct batch *batch,
     batch->has_self_join |= self->is_self_join;
 }
 
-/* The k-NN op searches for skipped queries too. It ends soon for a point of the tree, whereas zeros
- * would make it read every unit vector, as all are equally far from those. */
+/* Empties the ranges of skipped queries. The k-NN op has none, and searches for them too. It ends
+ * soon for a point of the tree, whereas zeros would make it read every unit vector, as all are
+ * equally far from those. */
 static void replace_skipped(const struct point_search *self, struct batch *batch)
 {
     const struct work_item *item = &self->search.item;

@@ -415,7 +415,7 @@ static bool trial(struct device *device, const struct variant *variant, bool is_
     };
     bool ok = true;
     for (size_t i = 0; ok && i < (is_warm_up ? 1 : sizeof highest / sizeof *highest); i++) {
-        test.rows = i == 0 && !is_warm_up ? POSTING_BLOCK + 1009 : 2003;
+        test.rows = is_warm_up ? 2003 : POSTING_BLOCK + 1009;
         test.seed = TRIAL_SEED + i;
         test.highest = highest[i];
         test.multivalued = i == 1;

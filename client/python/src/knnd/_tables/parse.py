@@ -31,7 +31,8 @@ _FORMATTED_NUMBER = re.compile(r"[-+]?[$€£]?\d+(?:[,' ]\d{3})*(?:[.,]\d+)? ?[
 _FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")  # unlike a date or a version
 _PADDED = re.compile(r"\+|-?0\d")  # a sexagesimal field may start so, but no number of a list
 _VECTOR = re.compile(rf"[\[({{]\s*{_DECIMAL}[\s,;]+{_DECIMAL}(?:[\s,;].*)?[\])}}]", re.I | re.S)
-_NUMPY_SCALAR = re.compile(r"np\.[A-Za-z0-9]*\(([^()]+)\)")  # as NumPy 2 prints a list's values
+# A whole value of a list, as NumPy 2 prints it: np.float64(0.5).
+_NUMPY_SCALAR = re.compile(r"(?<![^\s\[({,;])np\.(?:float|u?int)\d+\(([^\s(),;]+)\)(?![^\s\])},;])")
 _POINT = re.compile(r"(?:SRID=\d+;)?POINT\s*(Z?M?)\s*(?:EMPTY|\((.*)\))", re.I)
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW])?\s*(?P<sign>[-+\u2212])?\s*

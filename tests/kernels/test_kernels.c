@@ -46,12 +46,14 @@ static void run_case(void **state)
         fail_msg("%s", error.message);
 }
 
-/* Most of the time goes to compiling each shape, so a brief run keeps to a few. */
+/* Most of the time goes to compiling each shape, so a brief run keeps to a few. Most of the rest
+ * goes to the scans of range ops, so those get few of the inputs that k-NN does. */
 static bool is_basic(struct test_case test)
 {
     bool is_flat = test.metric == METRIC_EUCLIDEAN && !test.periodic;
     bool is_rotated = test.dimensions == 7 && test.type == SCALAR_F32;
-    return test.backend != BACKEND_PORTABLE &&
+    bool is_slow = test.ops == range_ops() && test.sample > SAMPLE_DUPLICATES;
+    return test.backend != BACKEND_PORTABLE && !is_slow &&
            (test.ops == MATCH || (is_flat && (test.dimensions == 3 || is_rotated)));
 }
 

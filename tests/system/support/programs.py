@@ -35,10 +35,11 @@ os.environ.update(fresh_state())  # for a daemon that is started in any other wa
 
 def eventually(condition):
     """Wait for the condition to hold, and return its value."""
-    deadline = time.monotonic() + DEADLINE
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < DEADLINE, "it never happened"
+        time.sleep(min(0.002 + waited / 20, 0.025))  # asking takes time from what is awaited
     return value
 
 

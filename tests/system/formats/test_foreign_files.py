@@ -6,7 +6,6 @@ import io
 import json
 import os
 import pickle
-import shutil
 import sqlite3
 import struct
 import sys
@@ -18,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from host import require
 from programs import run
 from sample_tables import each_itself, nearest
 from writers import las, npy, records, vecs
@@ -36,6 +36,7 @@ def refusal(daemon, name):
 
 def paste(command, shell="bash", status=0):
     """Runs it with this Python as python3, and returns what it made."""
+    require(shell)
     before = set(os.listdir())
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     run(shell, "-c", command, env={"PATH": path}, status=status)
@@ -190,8 +191,7 @@ def test_a_pipe_gets_the_name_and_no_command(daemon):
 
 
 def compress(tool, content):
-    if not shutil.which(tool):
-        pytest.skip(f"needs {tool}")
+    require(tool)
     return run(tool, "-c", stdin=content).raw
 
 

@@ -326,9 +326,9 @@ def test_a_benchmark_of_each_question(ask, bench, metric, question):
 
 @pytest.mark.data_only
 @pytest.mark.parametrize("question", ["-k 40", "-r 0.1", "--bins 0.01:0.5:9 --log"])
-@pytest.mark.parametrize("options", ["--box 0.7,0 --dtype f32", "--box 0.7 --metric manhattan"])
+@pytest.mark.parametrize("options", ["--box 0.7,0,0.4 --dtype f32", "--box 0.7 --metric manhattan"])
 def test_a_benchmark_scans_with_the_daemons_rounding(ask, options, question):
-    np.save("points.npy", np.random.default_rng(12).normal(size=(3000, 2)))
+    np.save("points.npy", np.random.default_rng(12).normal(size=(9000, 3)))
     ask(f"load timed points.npy {options}")
     line = f"bench timed points.npy {question} --request-size 99 --seconds 0.1 --json"
     report = json.loads(ask(f"{line} --verify points.npy").stdout)

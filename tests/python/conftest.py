@@ -60,5 +60,6 @@ def small_requests(monkeypatch):
         monkeypatch.setattr(
             knnd._question, limits, getattr(knnd._question, limits)._replace(rows=37)
         )
+    monkeypatch.setattr(knnd._codec, "MIN_BORROWED_BYTES", 100)
     monkeypatch.setattr(knnd._search, "COPY_THREADS", 2)
     monkeypatch.setattr(knnd._search, "MIN_THREADED_NEIGHBOURS", 100)

@@ -38,6 +38,19 @@ def test_stock_protobuf_reads_what_it_writes(size):
     assert any(np.shares_memory(part, values) for part in parts) == (size == 100_000)
 
 
+def test_no_part_is_empty_whatever_the_sizes_of_the_arrays(random):
+    limit = _codec.MIN_BORROWED_BYTES
+    data = random.bytes(2 * limit)
+    sizes = [0, 1, *range(limit // 2 - 16, limit // 2), *range(limit - 32, limit + 2), 2 * limit]
+    for _ in range(1000):
+        names = random.permutation(["coordinates", "labels", "lengths", "columns"])
+        piece = {name: data[: random.choice(sizes)] for name in names[: random.integers(5)]}
+        fields = {"id": 300, "upload_piece": {"upload": 2, **piece}}
+        parts = _codec.encode("Request", fields)
+        assert 0 not in map(len, parts)
+        assert Request.FromString(b"".join(parts)) == Request(**fields)
+
+
 def test_it_reads_what_stock_protobuf_writes_and_ignores_the_unknown():
     index = {"name": "n", "generation": 2**63, "columns": ["a", "é"], "box": [1.5, np.inf]}
     unknown = b"\xf8\x01\x81\x01" + b"\xf9\x01" + bytes(8) + b"\xfa\x01\x02ab" + b"\xfd\x01abcd"

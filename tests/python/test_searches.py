@@ -85,6 +85,16 @@ def test_a_bulk_search_at_its_real_sizes_and_into_an_earlier_result(client, line
         client.query("line", queries[:5], 4, out=first)
 
 
+def test_labels_and_radii_on_either_side_of_the_size_that_is_sent_without_a_copy(client):
+    most_copied = knnd._codec.MIN_BORROWED_BYTES // 8 - 1
+    for rows in range(most_copied - 8, most_copied + 3):
+        row = np.arange(rows)
+        points = np.c_[row, np.zeros(rows)]
+        client.load("labelled", points, labels=-row)
+        found = client.radius("labelled", points, np.full(rows, 0.5))
+        assert_array_equal(found.ids, -row)
+
+
 def test_long_lists_are_joined_or_streamed_in_bounded_memory(client, random):
     client.load("crowd", random.random((70_000, 2)))
     whole = client.radius("crowd", OwnRows(first_row=5, rows=8), 2)

@@ -89,7 +89,10 @@ def _contents(kind: str, value: Any) -> list[Part]:
 
 
 def encode(kind: str, fields: Fields) -> list[Part]:
-    """Returns the encoded message in parts, of which the long arrays are borrowed, not copied."""
+    """Returns the encoded message in parts, of which the long arrays are borrowed, not copied.
+
+    No part is empty, because a connection takes a write of no bytes for a full socket.
+    """
     tail = bytearray()
     parts: list[Part] = [tail]
     for name, given in fields.items():
@@ -112,7 +115,7 @@ def encode(kind: str, fields: Fields) -> list[Part]:
                     else:
                         tail = bytearray()
                         parts += part, tail
-    return parts if tail else parts[:-1]
+    return [part for part in parts if part]
 
 
 def _malformed() -> ProtocolError:

@@ -269,7 +269,7 @@ def is_point(cell: Any) -> bool:
 
 
 def _untyped(text: str) -> str:
-    return _NUMPY_SCALAR.sub(r"\1", text)
+    return _NUMPY_SCALAR.sub(r"\1", text) if "np." in text else text  # the pattern scans slowly
 
 
 def _words(text: str) -> list[str]:

@@ -31,6 +31,12 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def positive(text: str) -> float:
+    if not float(text) > 0:
+        raise ValueError
+    return float(text)
+
+
 def best_rate(search: Callable[[], object], queries: int, runs: int) -> float:
     """Queries a second in the best of a few runs, the first of which warms up."""
     times = []
@@ -51,6 +57,7 @@ class Harness:
     names: list[str]  # of the workloads wanted
     peers: list[str]
     dimensions: list[int]
+    jobs: list[str]
     seconds: float  # the unit of every measurement's length
     failures: list[str] = field(default_factory=list)
     _baselines: dict[str, Record] = field(default_factory=dict)
@@ -71,10 +78,17 @@ class Harness:
         self.failures.append(message)
 
     def engine(
-        self, points: Path, queries: Path, k: int = K, batch: int | None = None, share: float = 0.25
+        self,
+        points: Path,
+        queries: Path | str,
+        k: int = K,
+        batch: int | None = None,
+        share: float = 0.25,
     ) -> Record:
-        """One run of knnd-bench-engine, which times for that share of the unit."""
-        words = [points, queries, "-k", k, "--device", self.launcher.device]
+        """One run of knnd-bench-engine, which times for that share of the unit.
+
+        The queries are a file, or "--self"."""
+        words: list[object] = [points, queries, "-k", k, "--device", self.launcher.device]
         if batch is not None:
             words += ["--batch", batch]
         words += ["--seconds", share * self.seconds]

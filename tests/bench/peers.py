@@ -2,7 +2,7 @@
 
 import multiprocessing
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -92,6 +92,7 @@ def time_box(searcher: Searcher, queries: Table, seconds: float) -> Result:
 
 
 def peer_main(pipe: Connection, kind: type[Peer], workload: Workload, seconds: float) -> None:
+    """Builds its index at once, says so, and then waits for run()."""
     try:
         points, queries = np.array(workload.points), workload.queries
         # A first search may compile. On the whole index, even a short one could take long.
@@ -107,12 +108,12 @@ def peer_main(pipe: Connection, kind: type[Peer], workload: Workload, seconds: f
 
 @dataclass(frozen=True)
 class PeerProcess:
-    """A peer on a workload, in a process of its own, which contains its crashes and hangs."""
+    """A peer in a process of its own, which contains its crashes and hangs."""
 
     pipe: Connection
     process: multiprocessing.process.BaseProcess
 
-    def _receive(self, deadline: float) -> Any:
+    def receive(self, deadline: float) -> Any:
         try:
             if not self.pipe.poll(max(deadline - time.monotonic(), 0)):
                 self.stop()
@@ -125,13 +126,10 @@ class PeerProcess:
             raise message
         return message
 
-    def await_build(self, deadline: float) -> None:
-        self._receive(deadline)
-
     def run(self, timeout: float) -> Result:
-        with suppress(ConnectionError):  # _receive() says what became of it
+        with suppress(ConnectionError):  # receive() says what became of it
             self.pipe.send(None)
-        result: Result = self._receive(time.monotonic() + timeout)
+        result: Result = self.receive(time.monotonic() + timeout)
         self.stop()  # or else it would tidy up during the next one's time
         return result
 
@@ -141,12 +139,12 @@ class PeerProcess:
 
 
 @contextmanager
-def start_peer(kind: type[Peer], workload: Workload, seconds: float) -> Iterator[PeerProcess]:
-    """It builds its index at once, and then waits for run()."""
+def start_process(main: Callable[..., None], *arguments: object) -> Iterator[PeerProcess]:
+    """`main` is given its end of the pipe, and then the arguments."""
     # A fork would inherit the locks of our threads.
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=peer_main, args=(theirs, kind, workload, seconds))
+    process = context.Process(target=main, args=(theirs, *arguments))
     process.start()
     theirs.close()
     peer = PeerProcess(ours, process)
@@ -218,14 +216,15 @@ def measure_peers(bench: Harness, pairs: list[Pair], answers: dict[str, Ids]) ->
     """They all build at once. Then each in turn has the host to itself."""
     with ExitStack() as running:
         processes = {
-            pair: running.enter_context(start_peer(*pair, bench.seconds)) for pair in pairs
+            pair: running.enter_context(start_process(peer_main, *pair, bench.seconds))
+            for pair in pairs
         }
         deadline = time.monotonic() + bench.launcher.timeout
         built = []
         for peer, workload in pairs:
             with bench.attempt(f"{peer.label} on {workload.name}"):
                 try:
-                    processes[peer, workload].await_build(deadline)
+                    processes[peer, workload].receive(deadline)
                     built.append((peer, workload))
                 except TimeoutError:
                     yield {"searcher": peer.label, "workload": workload.name, "timed_out": "build"}

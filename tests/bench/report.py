@@ -19,11 +19,12 @@ from pathlib import Path
 import ceilings
 import engine_parts
 import files
+import jobs
 import peers
 import plots
 import questions
 import server_parts
-from harness import CORES, Harness, Record, say
+from harness import CORES, Harness, Record, positive, say
 from launcher import Launcher, MeasurementError
 from searchers import PEERS
 from workloads import (
@@ -58,6 +59,7 @@ PARTS = {
     "files": Part(files.measure, files.show),
     "operations": Part(server_parts.measure_operations, server_parts.show_operations),
     "peers": Part(peers.measure, peers.show),
+    "jobs": Part(jobs.measure, jobs.show),
     "cliffs": Part(engine_parts.measure_cliffs, engine_parts.show_cliffs),
     "depths": Part(engine_parts.measure_depths, engine_parts.show_depths),
     "growth": Part(engine_parts.measure_growth, engine_parts.show_growth),
@@ -125,9 +127,8 @@ def run(args: argparse.Namespace) -> Iterator[bool]:
     # NVIDIA's driver shuts down when its last user leaves, and is slow to start again.
     with launcher.daemon() as idle:
         device, gpu = idle.describe_device()
-        bench = Harness(
-            launcher, data, gpu, names, args.peers, sorted(set(args.dimensions)), args.seconds
-        )
+        dimensions = sorted(set(args.dimensions))
+        bench = Harness(launcher, data, gpu, names, args.peers, dimensions, args.jobs, args.seconds)
         for name in args.parts or PARTS:
             measure(name, bench, device, args.folder)
             yield present(name, args.folder)
@@ -138,12 +139,6 @@ def replay(args: argparse.Namespace) -> Iterator[bool]:
     if not saved:
         raise MeasurementError(f"{args.folder} holds no figures")
     return (present(name, args.folder) for name in args.parts or saved)
-
-
-def positive(text: str) -> float:
-    if not float(text) > 0:
-        raise ValueError
-    return float(text)
 
 
 def parse() -> argparse.Namespace:
@@ -172,6 +167,14 @@ def parse() -> argparse.Namespace:
         default=list(PEERS),
         metavar="NAME",
         help=", ".join(PEERS),
+    )
+    option(
+        "--jobs",
+        nargs="+",
+        choices=jobs.JOBS,
+        default=jobs.USUAL,
+        metavar="JOB",
+        help=f"{', '.join(jobs.JOBS)} (default: all but the last)",
     )
     option("--dimensions", nargs="+", type=int, default=engine_parts.DIMENSIONS, metavar="D")
     option(

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from jobs import JOBS
 from launcher import MeasurementError
 from peers import check_agreement
 from programs import BUILD, SOURCE, run
@@ -14,9 +15,23 @@ from programs import BUILD, SOURCE, run
 BENCH = SOURCE / "tests/bench"
 TINY = ["--scale", 0.001, "--seconds", 0.05, "--timeout", 300]
 
-# Stands in for pykdtree, and does to SciPy's ids what it is told.
 pytestmark = [pytest.mark.unsanitized, pytest.mark.long]
 
+# Stands in for jz-tree. It dies in a build, and is wrong about points outside the unit cube.
+FAKE_JZ_TREE = """
+import os
+from types import SimpleNamespace as Names
+from scipy.spatial import cKDTree
+
+def search(part, k, part_query=None):
+    distances, ids = cKDTree(part).query(part if part_query is None else part_query, k)
+    return distances * (1.0001 if part.max() > 1 else 1), ids
+
+knn = Names(knn=Names(jit=search))
+config = Names(KNNConfig=lambda: os._exit(3))
+"""
+
+# Stands in for pykdtree, and does to SciPy's ids what it is told.
 FAKE_PEER = """
 import os
 from scipy.spatial import cKDTree
@@ -46,9 +61,9 @@ def save(here, part, records, device="d"):
 
 def test_one_command_measures_every_part_and_its_json_is_enough(here):
     few = ["--workloads", "uniform3", "survey5", "--dimensions", 2, 3, "--peers", "scipy"]
-    tables = report(*TINY, *few).stdout
+    tables = report(*TINY, *few, "--jobs", "build", "lone").stdout
     parts = [line.split()[1].rstrip(":") for line in tables.splitlines() if line.startswith("## ")]
-    assert len(parts) == 13
+    assert len(parts) == 14
     assert all(records(here, part) for part in parts)
     assert "The worst step is" in tables
     goals = [line for line in tables.splitlines() if "| ≥ " in line or "| ≤ " in line]
@@ -131,6 +146,33 @@ def test_agreement(ours, theirs, exact, outcome):
             check_agreement(*arguments)
     else:
         assert check_agreement(*arguments) == outcome
+
+
+def jobs(*arguments, **options):
+    """Returns the cells of each row, by its label."""
+    done = run(sys.executable, BENCH / "jobs.py", BUILD, *TINY, *arguments, **options)
+    rows = [line[2:-2].split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")]
+    return {label: cells for label, _, *cells in rows[1:]}, done.stderr
+
+
+def test_the_whole_jobs():
+    """Each checks its answers against a scan."""
+    wanted = [name for name in JOBS if not name.startswith("graph")]
+    rows, _ = jobs(*wanted)
+    assert len(rows) == len(wanted) + 1
+    assert all(float(cells[0].replace(",", "")) >= 0 for cells in rows.values())
+    assert all(rows[JOBS["numpy"].label][:4])
+
+
+def test_a_failure_of_jz_tree_costs_only_its_own_figure(here):
+    (here / "jax.py").write_text("device_put = block_until_ready = lambda value: value")
+    (here / "jztree.py").write_text(FAKE_JZ_TREE)
+    wanted = "build", "queries", "queries-scan", "numpy"
+    rows, complaints = jobs(*wanted, env={"PYTHONPATH": str(here)}, status=1)
+    build, queries, scan, graph = (cells[-1] for cells in rows.values())
+    assert (build, scan) == ("failed", "disagrees")
+    assert float(queries) > 0 and float(graph) > 0
+    assert "jz-tree on build: its process ended with 3" in complaints
 
 
 def test_the_scaling_figures():

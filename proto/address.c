@@ -1,5 +1,6 @@
 #include "proto/address.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,4 +49,14 @@ const char *address_parse(struct address *address, const char *text)
         return "the host's name is too long";
     memcpy(address->host, text, length);
     return parse_port(address, colon + 1);
+}
+
+struct endpoint endpoint_of_share(const uint8_t name[WIRE_NAME_SIZE])
+{
+    struct endpoint endpoint = {.local.sun_family = AF_UNIX};
+    char *end = stpcpy(endpoint.local.sun_path + 1, "knnd-");
+    for (size_t i = 0; i < WIRE_NAME_SIZE; i++)
+        end += sprintf(end, "%02x", name[i]);
+    endpoint.size = (socklen_t)(end - (char *)&endpoint.local);
+    return endpoint;
 }

@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "proto/wire.h"
+
 #define UNIX_PREFIX "unix:"
 
 struct address {
@@ -55,5 +57,15 @@ static inline bool endpoint_is_loopback(const struct endpoint *endpoint)
     return IN6_IS_ADDR_LOOPBACK(address) ||
            (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
 }
+
+/* The port of an endpoint that is not a Unix socket. */
+static inline uint16_t endpoint_port(const struct endpoint *endpoint)
+{
+    return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
+                                                    : endpoint->v6.sin6_port);
+}
+
+/* The abstract name at which the client of a Share awaits its region. */
+struct endpoint endpoint_of_share(const uint8_t name[WIRE_NAME_SIZE]);
 
 #endif

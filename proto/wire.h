@@ -2,6 +2,8 @@
 #ifndef PROTO_WIRE_H
 #define PROTO_WIRE_H
 
+#include <stdint.h>
+
 #define WIRE_VERSION 1
 #define WIRE_DEFAULT_ADDRESS "127.0.0.1:7411"
 
@@ -11,5 +13,23 @@
 
 /* No reply frame is longer; larger answers come in pieces. */
 #define WIRE_MAX_REPLY (16U << 20)
+
+/* The bytes in a Share's name, and in a Region's proof. */
+#define WIRE_NAME_SIZE 16
+#define WIRE_PROOF_SIZE 16
+
+/* The arrays that Neighbours.shared has a struct wire_span for. */
+enum wire_array {
+    WIRE_COUNTS,
+    WIRE_IDS,
+    WIRE_LABELS,
+    WIRE_DISTANCES,
+    WIRE_KEYS,
+    WIRE_ARRAYS
+};
+
+struct wire_span {
+    uint64_t offset, size;
+};
 
 #endif

@@ -31,6 +31,7 @@ struct core *core_create(struct engine *engine, struct store *store, uint64_t (*
         .commit_thread = pool_create(1),
     };
     memset(core->thread_counters, 0, counter_bytes);
+    core->regions.reaper = core->reaper;
     bool ok = monitor_init(&core->monitor, engine, now, &options->health);
     catalogue_init(&core->catalogue, &core->monitor, core->reaper);
     work_queue_init(&core->queue, now, options->busy_poll);

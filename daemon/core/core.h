@@ -48,13 +48,14 @@ struct core {
     uint64_t (*now)(void); /* the clock, in nanoseconds */
     uint64_t started;
     struct pool *builders;
-    struct pool *reaper; /* frees indexes and uploads, which takes too long for a loop */
+    struct pool *reaper; /* frees indexes, uploads and regions, which takes a loop too long */
     /* One thread makes every change to a name, in the store and then in the catalogue, so the two
      * always agree. */
     struct pool *commit_thread;
     struct device_worker *workers[MAX_DEVICES * ENGINE_SLOTS];
 
     alignas(CACHE_LINE) struct core_load load;
+    struct regions regions;
     alignas(CACHE_LINE) struct device_monitor monitor;
     struct catalogue catalogue;
     struct work_queue queue;

@@ -13,6 +13,7 @@ core = declare_dependency(
     'core',
     'core.c',
     'counters.c',
+    'region.c',
     'spec.c',
     'task.c',
     'catalogue/catalogue.c',

@@ -12,6 +12,7 @@
 
 #include "base/list.h"
 #include "daemon/core/counters.h"
+#include "daemon/core/region.h"
 #include "daemon/engine/placement.h"
 
 /* ---- Sinks ---- */
@@ -25,8 +26,9 @@ struct front {
     struct frame *(*encode_error)(uint64_t id, const struct error *error);
     /* A search writes on a device worker, into a frame that its loop has reserved, because malloc
      * is slow to free another thread's. This makes one for a result with so many bytes of arrays,
-     * and sets `size` to its capacity. */
-    struct frame *(*reserve)(size_t array_bytes, size_t *size);
+     * and sets `size` to what it counts for. If the room is sure to hold the arrays, the frame has
+     * no space for them: until the result is written, only they may take from the room. */
+    struct frame *(*reserve)(struct room room, size_t array_bytes, size_t *size);
 };
 
 /* Where a request's results go. The front that decoded the request makes it, and alone knows what
@@ -37,6 +39,7 @@ struct sink {
     /* Encodes one result, of the type that the request's spec names. The result is borrowed. */
     void (*write)(struct sink *sink, const void *result, bool more);
     struct frame *frame; /* reserved or unsent; the session sends or frees it */
+    struct room room;    /* takes the arrays of a result in place of the frame, if all fit */
 };
 
 /* ---- Tasks ---- */

@@ -108,6 +108,9 @@ static void write_state(FILE *out, const struct core *core, const struct server_
     gauge(out, "open_uploads", core->load.uploads, "Uploads that have yet to end.");
     gauge(out, "queue_bytes", core->load.queued, "Memory of open requests and unread replies.");
     gauge(out, "queue_limit_bytes", status->max_queue, "The max-queue setting.");
+    gauge(out, "region_bytes", core->regions.size, "Memory that is shared with clients.");
+    declare(out, "shared_bytes_total", "counter", "Arrays that went through shared memory.");
+    fprintf(out, "knnd_shared_bytes_total %" PRIu64 "\n", core->regions.carried);
 }
 
 static void write_requests(FILE *out, const struct counters *counters)
@@ -268,6 +271,8 @@ size_t statistics_read(struct core *core, struct statistic statistics[MAX_STATIS
         {"open_uploads", core->load.uploads},
         {"open_requests", counters.open_requests},
         {"queue_bytes", core->load.queued},
+        {"region_bytes", core->regions.size},
+        {"shared_bytes", core->regions.carried},
         {"requests", counters.requests},
         {"failed_requests", failures},
         {"queries", counters.batch_queries.sum},

@@ -1,6 +1,10 @@
 #include "daemon/server/requests.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
@@ -90,6 +94,92 @@ static bool admit_upload(const struct session *session, struct error *error)
                     limits->max_client_uploads);
     return session->context->core->load.uploads < limits->max_uploads ||
            busy("its open uploads", limits->max_uploads, "max-uploads", error);
+}
+
+/* ---- Regions ---- */
+
+uint64_t session_max_region(const struct session *session)
+{
+    const struct limits *limits = &session->context->policy.limits;
+    bool may_share = session->peer->local_id != 0 && session->region == NULL;
+    return may_share ? MIN(limits->max_client_queue, limits->max_queue) : 0;
+}
+
+static bool admit_share(const struct session *session, uint64_t size, struct bytes name,
+                        uint32_t local_id, struct error *error)
+{
+    if (session->region != NULL)
+        return FAIL(error, ERROR_INVALID, "this connection has a region already");
+    if (name.size != WIRE_NAME_SIZE)
+        return FAIL(error, ERROR_INVALID, "a region's name has %d bytes, not %zu", WIRE_NAME_SIZE,
+                    name.size);
+    if (local_id == 0 || local_id != session->peer->local_id)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "a region is only for a client on the server's host, with no proxy between");
+    if (size < WIRE_PROOF_SIZE)
+        return FAIL(error, ERROR_INVALID, "a region has at least %d bytes", WIRE_PROOF_SIZE);
+    if (size > session_max_region(session))
+        return FAIL(error, ERROR_LIMIT,
+                    "a region has at most %" PRIu64 " bytes (--max-client-queue), not %" PRIu64,
+                    session_max_region(session), size);
+    return check_serving(session, false, error);
+}
+
+bool request_share(struct session *session, uint64_t size, struct bytes name, uint32_t local_id,
+                   uint8_t proof[WIRE_PROOF_SIZE], struct error *error)
+{
+    struct loop_context *context = session->context;
+    if (!admit_share(session, size, name, local_id, error))
+        return false;
+    if (getrandom(proof, WIRE_PROOF_SIZE, GRND_NONBLOCK) != WIRE_PROOF_SIZE)
+        return FAIL(error, ERROR_BUSY, "the host has no random bytes: %s", strerror(errno));
+    int fd;
+    struct region *region =
+        region_create(&context->core->regions, size, context->policy.limits.max_queue, &fd, error);
+    if (region == NULL)
+        return false;
+
+    memcpy(region->bytes, proof, WIRE_PROOF_SIZE);
+    if (session->peer->send_region(name.data, fd, error))
+        session->region = region;
+    else
+        region_release(region);
+    close(fd);
+    return session->region != NULL;
+}
+
+static bool check_span(const struct region *region, struct wire_span span, struct error *error)
+{
+    if (region == NULL)
+        return FAIL(error, ERROR_INVALID, "the request has a span, but its connection no region");
+    return (span.offset <= region->size && span.size <= region->size - span.offset) ||
+           FAIL(error, ERROR_INVALID,
+                "a span of %" PRIu64 " bytes from %" PRIu64 " is outside the region, which has %zu",
+                span.size, span.offset, region->size);
+}
+
+bool session_find_input(struct session *session, struct wire_span span, struct bytes *input,
+                        struct error *error)
+{
+    if (!check_span(session->region, span, error))
+        return false;
+    if (span.size > session->max_frame)
+        return FAIL(error, ERROR_LIMIT,
+                    "oversized span: %" PRIu64 " bytes, above the limit of %u (--max-frame)",
+                    span.size, session->max_frame);
+    *input = (struct bytes){session->region->bytes + span.offset, span.size};
+    session->span_bytes += span.size;
+    session->region->all->carried += span.size;
+    return true;
+}
+
+bool session_find_room(const struct session *session, struct wire_span span, struct room *room,
+                       struct error *error)
+{
+    if (!check_span(session->region, span, error))
+        return false;
+    *room = (struct room){session->region, span.offset, span.offset + span.size};
+    return true;
 }
 
 /* ---- Requests ---- */

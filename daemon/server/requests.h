@@ -21,6 +21,22 @@ bool session_authorise(struct session *session, struct error *error);
 
 void session_log_denial(const struct session *session, const struct error *error);
 
+/* ---- Regions ---- */
+
+/* The largest region that the session could have, or 0. */
+uint64_t session_max_region(const struct session *session);
+
+/* Gives the session its region, sends that to the client, and sets the proof that it starts with.
+ */
+bool request_share(struct session *session, uint64_t size, struct bytes name, uint32_t local_id,
+                   uint8_t proof[WIRE_PROOF_SIZE], struct error *error);
+
+/* Both find a span in the session's region: one that a request reads, and one for its results. */
+bool session_find_input(struct session *session, struct wire_span span, struct bytes *input,
+                        struct error *error);
+bool session_find_room(const struct session *session, struct wire_span span, struct room *room,
+                       struct error *error);
+
 /* ---- Requests that are done on return ---- */
 
 bool request_hello(struct session *session, const char *token, struct error *error);

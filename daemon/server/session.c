@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "proto/wire.h"
 
 /* How many queued bytes a loop may keep the others unaware of. */
 #define MAX_UNPUBLISHED (1 << 20)
@@ -331,6 +330,7 @@ void session_close(struct session *session)
         close_task(session, task_at(link), OUTCOME_ABANDONED);
     LIST_EACH (link, &session->uploads)
         session_discard_upload(session, task_at(link)->upload_id);
+    region_release(session->region);
     /* A server that stops closes idle connections first, and still owes the others answers. */
     if (!session->is_ending)
         catalogue_remove_owner(&session->context->core->catalogue, session->kept);

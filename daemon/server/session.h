@@ -8,6 +8,7 @@
 #include "daemon/server/access.h"
 #include "proto/arena.h"
 #include "proto/frame.h"
+#include "proto/wire.h"
 
 /* ---- Event loops ---- */
 
@@ -55,6 +56,12 @@ struct peer {
     void (*send)(struct peer *peer, struct frame *frame);
     const size_t *unsent; /* the memory of its frames */
     char name[CLIENT_NAME_SIZE];
+
+    /* What the kernel calls the other end: its process on a Unix socket, or its port on loopback.
+     * It is 0 for any other, which can have no region. */
+    uint32_t local_id;
+    /* Sends a copy of a region's file descriptor to the name that a Share gave, without waiting. */
+    bool (*send_region)(const uint8_t name[WIRE_NAME_SIZE], int fd, struct error *error);
 };
 
 struct session {
@@ -68,6 +75,8 @@ struct session {
     bool is_ending;       /* the server is stopping, so it may open no more tasks */
     bool is_dropping;     /* what follows a drop must see its effect, and so waits */
     uint64_t highest_id;
+    struct region *region; /* a reference, or NULL */
+    size_t span_bytes;     /* that requests have read there, since the peer last set this to 0 */
 
     struct client_queues queues;
     struct list uploads;     /* tasks that await their commit */

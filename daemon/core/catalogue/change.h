@@ -27,6 +27,8 @@ struct upload_piece {
     struct bytes coordinates;
     struct bytes labels;           /* int64 */
     struct bytes lengths, columns; /* uint32 */
+    bool
+        is_shared; /* the coordinates or labels lie in a region, where the client may change them */
 };
 
 /* Returns an upload that collects pieces until it is submitted, which commits it; or NULL. Its

@@ -64,6 +64,8 @@ static bool append(struct upload *upload, const struct upload_piece *piece, stru
     struct records *records = &upload->records;
     struct bytes values = piece->coordinates;
     bool is_lines = records->type.content != CORPUS_OF_INTEGERS;
+    if (piece->is_shared) /* text is read again after it is checked */
+        return FAIL(error, ERROR_INVALID, "rows to match cannot come in a span");
     if (!is_lines && piece->lengths.size == 0 && piece->columns.size == 0)
         return append_table(records, values, error);
 

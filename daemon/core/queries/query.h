@@ -13,7 +13,8 @@ struct query {
     struct owner_id owner;
     uint64_t generation; /* that must answer, or 0 for any */
     const struct query_handler *handler;
-    const void *spec; /* of the type that the handler names */
+    const void *spec;      /* of the type that the handler names */
+    struct region *region; /* if the spec or the sink's room lies in one: the search retains it */
 };
 
 /* ---- Queries that are points ---- */
@@ -42,6 +43,7 @@ struct point_spec {
     uint32_t own_rows;
     /* or else these. */
     struct bytes coordinates;
+    struct region *region; /* that they lie in, where the client may yet change them; or NULL */
     enum dtype dtype;
     uint32_t dimensions;
 
@@ -54,7 +56,8 @@ struct point_spec {
     bool with_keys, row_numbers;
 };
 
-/* The k nearest points, and those within a radius, both give this. */
+/* The k nearest points, and those within a radius, both give this. An array may lie in bytes that
+ * were taken from the sink's room, and is then not copied. */
 struct neighbours_result {
     uint64_t generation, first_row;
     enum dtype dtype;         /* of distances and keys */
@@ -63,15 +66,15 @@ struct neighbours_result {
     struct bytes keys;
     /* The distances are made on demand, so that they are written once, straight to the reply. */
     struct lazy_distances {
-        size_t size; /* in bytes */
-        const struct key_converter *converter;
+        size_t size;                           /* in bytes */
+        const struct key_converter *converter; /* NULL if `keys` are the distances already */
         const void *keys;
     } distances;
     bool continued; /* the last query's list goes on in the next piece */
     bool streamed;
 };
 
-/* Writes a struct lazy_distances. `to` has room for them, and need not be aligned. */
+/* Writes a struct lazy_distances that has a converter. `to` need not be aligned. */
 void distances_write(const void *lazy, void *to);
 
 extern const struct query_handler knn_handler;

@@ -150,7 +150,8 @@ static bool try_submit(struct search *search, struct error *error)
             return await_compiler(search, awaited, error);
     }
 
-    task->sink.frame = task->sink.front->reserve(array_bytes, &task->reserved_bytes);
+    task->sink.frame =
+        task->sink.front->reserve(task->sink.room, array_bytes, &task->reserved_bytes);
     if (task->sink.frame == NULL)
         return error_no_memory(error);
     if (search->count > 0) {
@@ -187,6 +188,7 @@ static void destroy(struct task *task)
     if (search->handler->clear != NULL)
         search->handler->clear(search);
     index_ref_release(search->index_ref);
+    region_release(search->region);
     free(search->extra);
     free(search);
 }
@@ -245,6 +247,7 @@ struct task *search_create(struct search_context *context, struct client_queues 
     search->handler = query->handler;
     search->context = context;
     search->index_ref = ref;
+    search->region = region_retain(query->region);
     search->item.client = client;
     search->item.index = index;
     if (query->handler->start(search, query->spec, error))

@@ -41,6 +41,7 @@ struct search {
     const struct query_handler *handler;
     struct search_context *context;
     struct index_ref *index_ref;
+    struct region *region; /* a reference, or NULL */
     struct work_item item;
     struct compile_waiter waiter;
     uint64_t first_row; /* the client's number for the first query */

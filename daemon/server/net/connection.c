@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/server/net/share.h"
 #include "daemon/server/protobuf/front.h"
 #include "daemon/server/requests.h"
 
@@ -254,6 +255,12 @@ static bool take_requests(struct connection *connection, size_t *taken)
         const uint8_t *message;
         size_t size;
         struct error error;
+        /* One read can bring hundreds of requests, each of which names megabytes of a region. */
+        if (session->span_bytes >= TURN_BYTES) {
+            connection->has_yielded = frame_reader_pending(reader);
+            *taken += session->span_bytes;
+            return !connection->has_yielded;
+        }
         /* The check waits for a first byte, or a proxy's probe would count as refused. */
         if (frame_reader_pending(reader) && !admit_user(connection))
             return false;
@@ -332,6 +339,8 @@ static void discard_some(struct connection *connection)
 static void receive(struct connection *connection, bool is_readable)
 {
     size_t taken = 0;
+    connection->has_yielded = false;
+    connection->session.span_bytes = 0;
     while ((connection->is_reading = take_requests(connection, &taken)) && is_readable &&
            taken < TURN_BYTES) {
         taken += read_some(connection);
@@ -494,7 +503,8 @@ void connection_process(struct connection *connection, uint64_t now)
         return;
     }
     wake_by(connection, is_open ? deadline : connection->linger_end, now);
-    bool can_read = is_open && connection->is_reading && connection->stream.has_buffered;
+    bool can_read = is_open && (connection->has_yielded ||
+                                (connection->is_reading && connection->stream.has_buffered));
     if (!can_write(connection) && !can_read)
         list_remove(&connection->in_pending);
 }
@@ -539,7 +549,10 @@ void connection_open(struct connections *group, uv_loop_t *loop,
             .timer_deadline = NEVER,
             .stream = stream,
             .write_queue.end = &connection->write_queue.frames,
-            .peer = {.send = queue_frame, .unsent = &connection->write_queue.memory},
+            .peer = {.send = queue_frame,
+                     .unsent = &connection->write_queue.memory,
+                     .local_id = share_local_id(stream.fd),
+                     .send_region = share_send_region},
         };
     if (connection == NULL || uv_poll_init(loop, &connection->poll, stream.fd) < 0) {
         log_throttled(LEVEL_WARNING, "turned %s away: the host is out of memory", accepted->name);

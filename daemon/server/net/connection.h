@@ -62,7 +62,8 @@ struct connection {
     } state;
     bool is_tcp, is_restricted; /* as in struct accepted_socket */
     bool is_reading;
-    bool is_broken; /* a reply was lost, so nothing after it can be trusted */
+    bool has_yielded; /* its turn ended with requests still in its buffer */
+    bool is_broken;   /* a reply was lost, so nothing after it can be trusted */
     bool read_eof, sent_eof;
     int events;              /* the events that the poll is set for */
     int handles;             /* libuv handles not yet closed */

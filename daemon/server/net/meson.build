@@ -14,6 +14,7 @@ net = declare_dependency(
     'listener.c',
     'loop.c',
     'server.c',
+    'share.c',
     'stream.c',
     'tls.c',
     'user_check.c',

@@ -32,6 +32,11 @@ static inline ProtobufCBinaryData bytes_to_wire(struct bytes bytes)
     return (ProtobufCBinaryData){bytes.size, (uint8_t *)bytes.data};
 }
 
+static inline struct wire_span span_from_wire(const Knnd__Span *span)
+{
+    return (struct wire_span){span->offset, span->size};
+}
+
 /* The core's public enums have the wire's numbers, so even unknown ones pass as they are. */
 #define SAME(type, name) ((int)type##_##name == (int)KNND__##type##__##type##_##name)
 #define SAME_METRIC(name) ((int)METRIC_CODE_##name == (int)KNND__METRIC__METRIC_##name)

@@ -88,10 +88,12 @@ static struct frame *reply_index(uint64_t id, bool more, const struct index *ind
     return reply_pack(id, more, KNND__REPLY__BODY_INDEX, &body);
 }
 
-static struct frame *reply_reserve(size_t array_bytes, size_t *size)
+static struct frame *reply_reserve(struct room room, size_t array_bytes, size_t *size)
 {
-    struct frame *frame = malloc(sizeof *frame + ENVELOPE_BYTES + array_bytes);
-    *size = frame != NULL ? ENVELOPE_BYTES + array_bytes : 0;
+    size_t fixed = ENVELOPE_BYTES + (room.region ? WIRE_ARRAYS * sizeof(struct wire_span) : 0);
+    bool is_shared = room_take(&room, array_bytes + (WIRE_ARRAYS - 1) * ROOM_ALIGNMENT) != NULL;
+    struct frame *frame = malloc(sizeof *frame + fixed + (is_shared ? 0 : array_bytes));
+    *size = frame != NULL ? fixed + array_bytes : 0;
     return frame;
 }
 
@@ -134,8 +136,23 @@ static bool hello(struct call *call, struct error *error)
     welcome.max_k = MAX_K;
     welcome.admin = session->role == ROLE_ADMIN;
     welcome.instance = core->catalogue.instance;
+    welcome.max_region = session_max_region(session);
     session_send(session,
                  reply_pack(call->request->id, false, KNND__REPLY__BODY_WELCOME, &welcome));
+    return true;
+}
+
+static bool share(struct call *call, struct error *error)
+{
+    const Knnd__Share *wire = call->request->share;
+    uint8_t proof[WIRE_PROOF_SIZE];
+    if (!request_share(call->session, wire->size, bytes_from_wire(wire->name), wire->peer, proof,
+                       error))
+        return false;
+    Knnd__Region body = KNND__REGION__INIT;
+    body.proof = (ProtobufCBinaryData){sizeof proof, proof};
+    session_send(call->session,
+                 reply_pack(call->request->id, false, KNND__REPLY__BODY_REGION, &body));
     return true;
 }
 
@@ -198,16 +215,28 @@ static bool upload_begin(struct call *call, struct error *error)
     return request_upload_begin(call->session, call->request->id, &spec, error) && done(call);
 }
 
+/* Puts the span, unless that is NULL, in place of an array of the piece. */
+static bool find_shared(struct call *call, const Knnd__Span *span, struct bytes *array,
+                        struct error *error)
+{
+    if (span != NULL && array->size > 0)
+        return FAIL(error, ERROR_INVALID, "the piece has both an array and a span in its place");
+    return span == NULL || session_find_input(call->session, span_from_wire(span), array, error);
+}
+
 static bool upload_piece(struct call *call, struct error *error)
 {
     const Knnd__UploadPiece *wire = call->request->upload_piece;
-    const struct upload_piece piece = {
+    struct upload_piece piece = {
         .coordinates = bytes_from_wire(wire->coordinates),
         .labels = bytes_from_wire(wire->labels),
         .lengths = bytes_from_wire(wire->lengths),
         .columns = bytes_from_wire(wire->columns),
+        .is_shared = wire->shared_coordinates != NULL || wire->shared_labels != NULL,
     };
-    return request_upload_piece(call->session, wire->upload, &piece, error) && done(call);
+    return find_shared(call, wire->shared_coordinates, &piece.coordinates, error) &&
+           find_shared(call, wire->shared_labels, &piece.labels, error) &&
+           request_upload_piece(call->session, wire->upload, &piece, error) && done(call);
 }
 
 static void encode_index(struct sink *sink, const void *index, bool more)
@@ -275,6 +304,7 @@ static const struct route {
 static const struct route routes[] = {
     [KNND__REQUEST__BODY__NOT_SET] = {nothing, REQUEST_OTHER},
     [KNND__REQUEST__BODY_HELLO] = {hello, REQUEST_HELLO},
+    [KNND__REQUEST__BODY_SHARE] = {share, REQUEST_OTHER},
     [KNND__REQUEST__BODY_KEEP_ALIVE] = {keep_alive, REQUEST_OTHER},
     [KNND__REQUEST__BODY_CANCEL] = {cancel, REQUEST_OTHER},
     [KNND__REQUEST__BODY_STATS] = {stats, REQUEST_OTHER},

@@ -4,12 +4,10 @@
 
 #include "daemon/server/protobuf/codec.h"
 
-static bool submit(struct call *call, const struct query *query,
-                   void (*encode)(struct sink *sink, const void *result, bool more),
+static bool submit(struct call *call, const struct query *query, struct sink sink,
                    struct error *error)
 {
-    return request_query(call->session, query, sink_of(call, encode), call->request->timeout_ms,
-                         error);
+    return request_query(call->session, query, sink, call->request->timeout_ms, error);
 }
 
 /* ---- Queries that are points ---- */
@@ -35,6 +33,36 @@ static struct point_spec decode_points(const Knnd__Query *query)
     };
 }
 
+/* Moves the reply's arrays to the room, and sets a span for each; or does nothing unless all fit.
+ * An array's `data` may be the filler. */
+static bool share_arrays(struct room *room, Knnd__Neighbours *body,
+                         const struct frame_filler *filler, struct wire_span spans[WIRE_ARRAYS])
+{
+    ProtobufCBinaryData *arrays[WIRE_ARRAYS] = {&body->counts, &body->ids, &body->labels,
+                                                &body->distances, &body->keys};
+    struct room rest = *room;
+    void *places[WIRE_ARRAYS];
+    for (size_t i = 0; i < WIRE_ARRAYS; i++) {
+        bool is_there = arrays[i]->len > 0 && region_contains(room->region, arrays[i]->data);
+        places[i] = is_there ? arrays[i]->data : room_take(&rest, arrays[i]->len);
+        if (places[i] == NULL)
+            return false;
+    }
+
+    *room = rest;
+    for (size_t i = 0; i < WIRE_ARRAYS; i++) {
+        ProtobufCBinaryData array = *arrays[i];
+        if (array.data == (const void *)filler)
+            filler->fill(filler->source, places[i]);
+        else if (array.len > 0 && array.data != places[i])
+            memcpy(places[i], array.data, array.len);
+        spans[i] = (struct wire_span){(size_t)((char *)places[i] - room->region->bytes), array.len};
+        room->region->all->carried += array.len;
+        *arrays[i] = (ProtobufCBinaryData){0};
+    }
+    return true;
+}
+
 static void encode_neighbours(struct sink *sink, const void *any_result, bool more)
 {
     const struct neighbours_result *result = any_result;
@@ -46,10 +74,15 @@ static void encode_neighbours(struct sink *sink, const void *any_result, bool mo
     body.counts = bytes_to_wire(result->counts);
     body.ids = bytes_to_wire(result->ids);
     body.labels = bytes_to_wire(result->labels);
-    body.distances = bytes_to_wire((struct bytes){&distances, result->distances.size});
+    body.distances = bytes_to_wire((struct bytes){
+        result->distances.converter ? &distances : result->distances.keys, result->distances.size});
     body.keys = bytes_to_wire(result->keys);
     body.continued = result->continued;
     body.streamed = result->streamed;
+
+    struct wire_span spans[WIRE_ARRAYS];
+    if (sink->room.region != NULL && share_arrays(&sink->room, &body, &distances, spans))
+        body.shared = bytes_to_wire(bytes_of(spans, WIRE_ARRAYS, sizeof *spans));
     sink_pack(sink, more, KNND__REPLY__BODY_NEIGHBOURS, &body, &distances);
 }
 
@@ -65,29 +98,49 @@ static void encode_pairs(struct sink *sink, const void *any_result, bool more)
     sink_pack(sink, more, KNND__REPLY__BODY_PAIRS, &body, NULL);
 }
 
+/* Finds the coordinates and the room in the session's region, if the query has spans for them. */
+static bool find_spans(struct session *session, const Knnd__Query *wire, struct point_spec *points,
+                       struct room *room, struct error *error)
+{
+    if (wire->source_case == KNND__QUERY__SOURCE_SHARED_COORDINATES) {
+        points->region = session->region;
+        if (!session_find_input(session, span_from_wire(wire->shared_coordinates),
+                                &points->coordinates, error))
+            return false;
+    }
+    return wire->room == NULL ||
+           session_find_room(session, span_from_wire(wire->room), room, error);
+}
+
 static bool decode_query(struct call *call, struct error *error)
 {
     const Knnd__Query *wire = call->request->query;
-    struct query query = {wire->name, call->owner, .generation = wire->generation};
+    struct point_spec points = decode_points(wire);
+    struct sink sink = sink_of(call, encode_neighbours);
+    if (!find_spans(call->session, wire, &points, &sink.room, error))
+        return false;
+
+    struct query query = {wire->name, call->owner, wire->generation,
+                          .region = points.region != NULL ? points.region : sink.room.region};
     switch (wire->question_case) {
     case KNND__QUERY__QUESTION_EDGES:
         query.handler = &pair_handler;
-        query.spec = &(struct pair_spec){decode_points(wire), bytes_from_wire(wire->edges)};
-        return submit(call, &query, encode_pairs, error);
+        query.spec = &(struct pair_spec){points, bytes_from_wire(wire->edges)};
+        return submit(call, &query, sink_of(call, encode_pairs), error);
     case KNND__QUERY__QUESTION_RADIUS:
         query.handler = &radius_handler;
-        query.spec = &(struct radius_spec){decode_points(wire), .radius = wire->radius};
-        return submit(call, &query, encode_neighbours, error);
+        query.spec = &(struct radius_spec){points, .radius = wire->radius};
+        return submit(call, &query, sink, error);
     case KNND__QUERY__QUESTION_RADII:
         query.handler = &radius_handler;
-        query.spec = &(struct radius_spec){decode_points(wire), .has_radii = true,
-                                           .radii = bytes_from_wire(wire->radii)};
-        return submit(call, &query, encode_neighbours, error);
+        query.spec =
+            &(struct radius_spec){points, .has_radii = true, .radii = bytes_from_wire(wire->radii)};
+        return submit(call, &query, sink, error);
     default:
         query.handler = &knn_handler;
-        query.spec = &(struct knn_spec){decode_points(wire),
-                                        wire->question_case == KNND__QUERY__QUESTION_K, wire->k};
-        return submit(call, &query, encode_neighbours, error);
+        query.spec =
+            &(struct knn_spec){points, wire->question_case == KNND__QUERY__QUESTION_K, wire->k};
+        return submit(call, &query, sink, error);
     }
 }
 
@@ -132,8 +185,8 @@ static bool decode_histogram(struct call *call, struct error *error)
 
     const struct histogram_spec spec = {histogram->n_bins, histogram->n_where, bins, ranges};
     const struct query query = {histogram->name, call->owner, histogram->generation,
-                                &histogram_handler, &spec};
-    bool ok = submit(call, &query, encode_histogram, error);
+                                &histogram_handler, .spec = &spec};
+    bool ok = submit(call, &query, sink_of(call, encode_histogram), error);
     free(bins);
     return ok;
 }
@@ -167,8 +220,9 @@ static bool decode_match(struct call *call, struct error *error)
         .first_row = match->first_row,
         .row_numbers = match->row_numbers,
     };
-    const struct query query = {match->name, call->owner, match->generation, &match_handler, &spec};
-    return submit(call, &query, encode_matches, error);
+    const struct query query = {match->name, call->owner, match->generation, &match_handler,
+                                .spec = &spec};
+    return submit(call, &query, sink_of(call, encode_matches), error);
 }
 
 /* ---- Every kind ---- */

@@ -108,7 +108,7 @@ bool clients_take_orphaned(struct owner_id *owner)
 void client_connect(struct client *client, struct loop_context *context, struct dice *dice)
 {
     *client = (struct client){
-        .peer = {take_frame, &client->unsent, "a client"},
+        .peer = {take_frame, &client->unsent, .name = "a client"},
         .checker.anonymous = &context->policy.keyring.anonymous,
         .generator = {.dice = dice,
                       .catalogue = &context->core->catalogue,

@@ -43,7 +43,7 @@ static inline bool region_contains(const struct region *region, const void *poin
 #define ROOM_ALIGNMENT ((size_t)64)
 
 /* The part of a region that a request has left for its results. Only the holder of the request's
- * task may use it. */
+ * task may take from it or write to it. */
 struct room {
     struct region *region; /* borrowed; NULL if the request has no room */
     size_t next, end;      /* offsets in the region */

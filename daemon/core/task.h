@@ -69,6 +69,7 @@ struct task {
     struct list in_session;
     uint64_t upload_id; /* a commit answers to its upload's id too; else 0 */
     uint64_t opened, deadline;
+    const struct error *failure; /* that ends it when it next returns; or NULL */
     bool in_flight;
 };
 

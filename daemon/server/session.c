@@ -130,6 +130,18 @@ static void mark_idle(struct task *task)
 {
     task->in_flight = false;
     task->mailbox->in_flight--;
+    if (task->session != NULL)
+        task->session->reserved_bytes -= task->reserved_bytes;
+}
+
+/* Returns whether the task is idle. If not, it has been asked to return soon. */
+static bool take_back(struct task *task)
+{
+    if (!task->in_flight)
+        list_remove(&task->link);
+    else if (task->ops->cancel != NULL && task->ops->cancel(task))
+        mark_idle(task);
+    return !task->in_flight;
 }
 
 static void destroy(struct task *task)
@@ -187,27 +199,42 @@ static void close_task(struct session *session, struct task *task, unsigned outc
     session->is_dropping &= task->ops->kind != REQUEST_DROP;
     session_account(session);
 
-    if (!task->in_flight)
-        list_remove(&task->link);
-    else if (task->ops->cancel != NULL && task->ops->cancel(task))
-        mark_idle(task);
-    else
-        return; /* sessions_deliver() will find it unwanted */
-    destroy(task);
+    if (take_back(task)) /* or else sessions_deliver() will find it unwanted */
+        destroy(task);
+}
+
+static bool may_write_to_room(struct task *task)
+{
+    return task->sink.room.region != NULL && !take_back(task);
 }
 
 void session_fail_task(struct session *session, struct task *task, const struct error *error)
 {
     if (task->is_irrevocable)
         return;
+    if (may_write_to_room(task)) {
+        task->failure = task->failure != NULL ? task->failure : error;
+        return;
+    }
     session_send(session, session->front->encode_error(task->sink.request_id, error));
     close_task(session, task, error->code);
+}
+
+/* Fails a task that may never return. */
+static void give_up(struct session *session, struct task *task, const struct error *error)
+{
+    if (may_write_to_room(task)) {
+        session_send(session, NULL);
+        close_task(session, task, error->code);
+    } else {
+        session_fail_task(session, task, error);
+    }
 }
 
 void session_fail_all(struct session *session, const struct error *error)
 {
     LIST_EACH (link, &session->open)
-        session_fail_task(session, task_at(link), error);
+        give_up(session, task_at(link), error);
 }
 
 void session_give_up_on(struct session *session, device_set hung)
@@ -217,7 +244,7 @@ void session_give_up_on(struct session *session, device_set hung)
         struct task *task = task_at(link);
         if (task->in_flight && task->ops->devices_awaited != NULL &&
             (task->ops->devices_awaited(task) & hung) != 0)
-            session_fail_task(session, task, &error);
+            give_up(session, task, &error);
     }
 }
 
@@ -263,7 +290,8 @@ void sessions_deliver(struct loop_context *context)
             destroy(task);
             continue;
         }
-        session->reserved_bytes -= task->reserved_bytes;
+        if (task->failure != NULL)
+            task_fail(task, task->failure);
         if (task->progress != PROGRESS_SILENT)
             session_send(session, trim_reply(task));
         else

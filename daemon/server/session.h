@@ -51,8 +51,8 @@ void sessions_deliver(struct loop_context *context);
 
 /* The connection that a session's replies go to. */
 struct peer {
-    /* Takes the frame, and must not call back into the session. NULL means that memory was short:
-     * the conversation has a hole, and the peer must close it. */
+    /* Takes the frame, and must not call back into the session. NULL means that a reply cannot
+     * be made, as when memory is short: the conversation has a hole, and the peer must close it. */
     void (*send)(struct peer *peer, struct frame *frame);
     const size_t *unsent; /* the memory of its frames */
     char name[CLIENT_NAME_SIZE];
@@ -102,7 +102,8 @@ bool session_is_saturated(const struct session *session);
  * `deadline` has come. */
 void session_advance(struct session *session, uint64_t now);
 
-/* Fails every open request that can be ended. */
+/* Fails every open request that can be ended. This and the next close the connection instead, if a
+ * device may still write to a request's room. */
 void session_fail_all(struct session *session, const struct error *error);
 
 /* Fails the requests that wait for any of these devices, and so cannot be given to another. */
@@ -130,7 +131,8 @@ struct task *session_find(struct list *tasks, uint64_t id);
 void session_open_task(struct session *session, struct task *task, struct sink sink,
                        uint32_t timeout_ms);
 
-/* Does nothing if the task is irrevocable. */
+/* Does nothing if the task is irrevocable. A client reuses a room after the last reply, so a task
+ * that may still write to one fails only when it returns: the error must be static. */
 void session_fail_task(struct session *session, struct task *task, const struct error *error);
 
 /* Does nothing unless the id is that of an upload that awaits its commit. */

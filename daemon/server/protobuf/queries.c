@@ -49,7 +49,7 @@ static bool share_arrays(struct room *room, Knnd__Neighbours *body,
             return false;
     }
 
-    *room = rest;
+    room->next = rest.next;
     for (size_t i = 0; i < WIRE_ARRAYS; i++) {
         ProtobufCBinaryData array = *arrays[i];
         if (array.data == (const void *)filler)

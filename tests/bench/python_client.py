@@ -24,7 +24,7 @@ import knnd
 import replay
 import workloads
 from harness import K, say
-from knnd import _question, _search
+from knnd import _question, _threads
 from launcher import Launcher, MeasurementError
 from markdown_table import table
 from workloads import Table
@@ -52,7 +52,8 @@ def time_python(
     sizes = {name: knobs[name] for name in _question.RequestLimits._fields if name in knobs}
     with (
         patch.object(_question, "KNN_LIMITS", _question.KNN_LIMITS._replace(**sizes)),
-        patch.object(_search, "COPY_THREADS", knobs.get("copy_threads", _search.COPY_THREADS)),
+        patch.object(_question, "SHARED_KNN_LIMITS", _question.SHARED_KNN_LIMITS._replace(**sizes)),
+        patch.object(_threads, "COPY_THREADS", knobs.get("copy_threads", _threads.COPY_THREADS)),
     ):
         found = client.query(NAME, queries, K)
         start, calls = time.perf_counter(), 0
@@ -86,7 +87,7 @@ def measure(args: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, f
         address = stack.enter_context(replay.serving(queries.shape[1]))
     else:
         address = stack.enter_context(launcher.daemon()).address
-    client = stack.enter_context(knnd.connect(address, tls=False))
+    client = stack.enter_context(knnd.connect(address, tls=False, shared_memory=args.shared_memory))
     if not args.replay:
         client.load(NAME, points)
     say(f"{args.workload}, {len(queries):,} queries a call, k = {K}, on {client.server.device}")
@@ -109,6 +110,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each turn")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--shared-memory", action="store_true", help="for Python; C keeps to TCP")
     parser.add_argument("--replay", action="store_true")
     parser.add_argument("--try", dest="tries", type=knobs_of, action="append", default=[])
     rates: dict[str, list[float]] = {}

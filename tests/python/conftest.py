@@ -13,6 +13,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.getenv("PYT
 os.environ["OMP_NUM_THREADS"] = "1"  # on a busy machine, TSNE's threads spin for many seconds
 for name in [name for name in os.environ if name.startswith(("KNND_TLS", "KNND_TOKEN"))]:
     del os.environ[name]
+os.environ.pop("KNND_SHARED_MEMORY", None)
 
 import knnd  # noqa: E402
 from faults import DeviceFaults  # noqa: E402
@@ -56,10 +57,19 @@ def random():
 @pytest.fixture
 def small_requests(monkeypatch):
     """So that a few hundred rows take the paths of millions."""
-    for limits in ("KNN_LIMITS", "SUMMARY_LIMITS", "LIST_LIMITS", "STREAM_LIMITS"):
-        monkeypatch.setattr(
-            knnd._question, limits, getattr(knnd._question, limits)._replace(rows=37)
-        )
+    for name, limits in list(vars(knnd._question).items()):
+        if name.endswith("_LIMITS"):
+            monkeypatch.setattr(knnd._question, name, limits._replace(rows=37))
     monkeypatch.setattr(knnd._codec, "MIN_BORROWED_BYTES", 100)
-    monkeypatch.setattr(knnd._search, "COPY_THREADS", 2)
-    monkeypatch.setattr(knnd._search, "MIN_THREADED_NEIGHBOURS", 100)
+    monkeypatch.setattr(knnd._region, "MIN_SHARED_BYTES", 100)
+    monkeypatch.setattr(knnd._search, "FEW_COUNTS", 20)
+    monkeypatch.setattr(knnd._threads, "COPY_THREADS", 2)
+    monkeypatch.setattr(knnd._threads, "MIN_THREADED_BYTES", 100)
+
+
+@pytest.fixture
+def small_regions(small_requests, monkeypatch):
+    """So that they also go through a region, and use each of its slots many times."""
+    monkeypatch.setattr(knnd._region, "MIN_MOVED_BYTES", 0)
+    monkeypatch.setattr(knnd._region, "REGION_BYTES", 1 << 16)
+    monkeypatch.setattr(knnd._upload, "MIN_STRIPE_BYTES", 1000)

@@ -1,6 +1,5 @@
 """Time-outs, Ctrl-C, futures, threads and forks. The device is held, so no answer comes by luck."""
 
-import itertools
 import multiprocessing
 import os
 import pickle
@@ -127,17 +126,15 @@ def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_reques
 def test_nothing_is_written_to_out_once_a_call_has_ended(
     client, small_requests, monkeypatch, manner
 ):
-    def slowly(found, piece, release):
-        if next(turns) > 0:  # the caller stores the first to arrive, whichever that is
-            begun.append(piece)
-            time.sleep(0.1)
-            store(found, piece, release)
-            ended.append(piece)
+    def slowly(found, piece):
+        begun.append(piece)
+        time.sleep(0.1)
+        store(found, piece)
+        ended.append(piece)
 
-    queries, store, begun, ended = np.zeros((1000, 2)), knnd._search._store, [], []
-    turns = itertools.count()
+    queries, store, begun, ended = np.zeros((1000, 2)), knnd._assembly._store, [], []
     out = client.query("line", queries, 1)
-    monkeypatch.setattr(knnd._search, "_store", slowly)
+    monkeypatch.setattr(knnd._assembly, "_store", slowly)
     if manner == "cancel":
         call = client.start(client.query, "line", queries, 1, out=out)
         eventually(lambda: begun)
@@ -152,8 +149,10 @@ def test_nothing_is_written_to_out_once_a_call_has_ended(
 
 @pytest.mark.parametrize("threads", [0, 2])
 def test_a_store_that_fails_fails_the_search(threads):
-    with pytest.raises(ZeroDivisionError):
-        knnd._threads.CopyPool(threads).run([int, int, lambda: 1 / 0])
+    with pytest.raises(ZeroDivisionError), knnd._threads.CopyPool(threads) as copies:
+        for job in (int, int, lambda: 1 / 0):
+            copies.submit(job)
+        copies.await_all()
 
 
 def test_a_bulk_search_after_the_main_thread_has_ended():
@@ -162,7 +161,7 @@ def test_a_bulk_search_after_the_main_thread_has_ended():
         def late():
             threading.main_thread().join()
             print(knnd.connect().query("line", [(7, 0)] * 300_000, 4).ids[-1])
-        knnd._search.COPY_THREADS = 2
+        knnd._threads.COPY_THREADS = 2
         threading.Thread(target=late).start()
     """
     assert run(sys.executable, "-c", script).stdout == "[7 6 8 5]\n"

@@ -27,10 +27,11 @@ class Access:
     tls: ssl.SSLContext | None = None
     tls_name: str | None = None  # None for the host
     no_tls: bool = False
+    shared_memory: bool = True
 
     def tls_context_for(self, peer: str) -> ssl.SSLContext | None:
         """The context for a connection to that IP address, or None for plain TCP."""
-        if self.tls is None and self.token and not self.no_tls and not _is_loopback(peer):
+        if self.tls is None and self.token and not self.no_tls and not is_loopback(peer):
             return _tls_context(None, None, None)
         return self.tls
 
@@ -44,7 +45,7 @@ class Access:
         return name
 
 
-def _is_loopback(peer: str) -> bool:
+def is_loopback(peer: str) -> bool:
     address = ipaddress.ip_address(peer)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
@@ -59,6 +60,10 @@ def _env_flag(name: str) -> bool | None:
     if value.lower() not in YES + NO:
         raise InvalidError(f"${name} must be {'/'.join(YES)} or {'/'.join(NO)}, not {value!r}")
     return value.lower() in YES
+
+
+def allows_shared_memory(given: bool | None = None) -> bool:
+    return _env_flag("KNND_SHARED_MEMORY") is not False if given is None else bool(given)
 
 
 def _split_address(address: str) -> tuple[str, int | None]:
@@ -124,11 +129,13 @@ def resolve(
     certificate: Path | None,
     key: Path | None,
     name: str | None,
+    shared_memory: bool | None = None,
 ) -> Access:
     """Checks the settings and reads their files, which no later connection reads again."""
     if address is None:
         address = _env("KNND_SERVER") or DEFAULT_ADDRESS
     host, port = _split_address(str(address))
+    shares = allows_shared_memory(shared_memory)
 
     if token is None:
         token_file = token_file or _env("KNND_TOKEN_FILE")
@@ -142,12 +149,13 @@ def resolve(
         if tls or ca or certificate or key or name:
             conflict = "a Unix socket" if port is None else "tls=False"
             raise InvalidError(f"the options for TLS do not go with {conflict}")
-        return Access(address, host, port, token, no_tls=True)
+        return Access(address, host, port, token, no_tls=True, shared_memory=shares)
 
     ca, name = ca or _env("KNND_TLS_CA"), name or _env("KNND_TLS_NAME")
     if certificate is None:  # a given certificate never takes the key from a variable
         certificate, key = _env("KNND_TLS_CERTIFICATE"), key or _env("KNND_TLS_KEY")
     wants_tls = _env_flag("KNND_TLS")
     if wants_tls or tls or ca or certificate or key or name:
-        return Access(address, host, port, token, _tls_context(ca, certificate, key), name)
-    return Access(address, host, port, token, no_tls=wants_tls is False)
+        context = _tls_context(ca, certificate, key)
+        return Access(address, host, port, token, context, name, shared_memory=shares)
+    return Access(address, host, port, token, no_tls=wants_tls is False, shared_memory=shares)

@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import starmap
 from typing import Any, NoReturn, ParamSpec, Self, TypeVar
@@ -14,7 +14,7 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _access, _histogram, _inputs, _match, _question, _search, _threads, _upload
+from . import _access, _assembly, _histogram, _inputs, _match, _question, _threads, _upload
 from ._access import Access, Path
 from ._connection import Connection
 from ._deadline import Deadline
@@ -23,7 +23,7 @@ from ._histogram import Column, Range
 from ._inputs import Table
 from ._match import Items, Keywords
 from ._pool import Pool, at_most_once
-from ._question import OwnRows, Question, UnitConverter
+from ._question import OwnRows, Question
 from ._results import (
     Histogram,
     Index,
@@ -36,7 +36,7 @@ from ._results import (
     Server,
     decode_index,
 )
-from ._search import Search
+from ._search import search_for
 from ._tables.points import PointReader, for_index
 from ._upload import index_kind
 
@@ -60,10 +60,11 @@ def connect(
     tls_name: str | None = None,
     timeout: float | None = None,
     retry_time: float = RETRY_TIME,
+    shared_memory: bool | None = None,
 ) -> "Client":
     """Connects to HOST:PORT or unix:PATH. What is not given comes from the variables of knn."""
     access = _access.resolve(
-        address, token, token_file, tls, tls_ca, tls_certificate, tls_key, tls_name
+        address, token, token_file, tls, tls_ca, tls_certificate, tls_key, tls_name, shared_memory
     )
     return Client(access, timeout, retry_time)
 
@@ -197,11 +198,13 @@ class Client:
         out: Neighbours | None = None,
     ) -> Neighbours:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
-        fields = partial(_question.knn_fields, k, max_distance)
-        output = _question.output_fields(ids_only, keys, row_numbers)
-        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
-        with nullcontext() if out is None else _threads.writing():
-            return _search.neighbours(search, operator.index(k), out)
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_neighbours(k, max_distance, ids_only, keys, row_numbers)
+        search = search_for(self._pool, deadline, question)
+        if out is None:
+            return _assembly.neighbours(search, operator.index(k), None)
+        with _threads.writing():
+            return _assembly.neighbours(search, operator.index(k), out)
 
     def kth(
         self,
@@ -215,10 +218,9 @@ class Client:
         generation: int = 0,
     ) -> Reals:
         """Each row's distance to its k-th neighbour, or infinity if it has fewer."""
-        fields = partial(_question.knn_fields, k, max_distance)
-        output = {"detail": "kth"}
-        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
-        return _search.column(search)
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_kth(k, max_distance)
+        return _assembly.column(search_for(self._pool, deadline, question))
 
     def radius(
         self,
@@ -234,10 +236,9 @@ class Client:
         generation: int = 0,
     ) -> Lists:
         """Every point within the radius, inclusive, which may be one for each row."""
-        fields = partial(_question.radius_fields, radius)
-        output = _question.output_fields(ids_only, keys, row_numbers)
-        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
-        return _search.lists(search)
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_lists(radius, ids_only, keys, row_numbers, is_stream=False)
+        return _assembly.lists(search_for(self._pool, deadline, question))
 
     def radius_pieces(
         self,
@@ -253,10 +254,9 @@ class Client:
         generation: int = 0,
     ) -> Generator[Lists, None, None]:
         """As radius(), in pieces of bounded size, in order of row. The time-out is per piece."""
-        fields = partial(_question.radius_fields, radius)
-        output = _question.output_fields(ids_only, keys, row_numbers) | {"is_stream": True}
-        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
-        return self._keeping_alive(_search.stream(search))
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_lists(radius, ids_only, keys, row_numbers, is_stream=True)
+        return self._keeping_alive(_assembly.stream(search_for(self._pool, deadline, question)))
 
     def count(
         self,
@@ -269,10 +269,9 @@ class Client:
         generation: int = 0,
     ) -> Integers:
         """How many points are within the radius of each row."""
-        fields = partial(_question.radius_fields, radius)
-        output = {"detail": "counts"}
-        search = self._new_search(name, queries, fields, output, unit, skip_invalid, generation)
-        return _search.column(search)
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_counts(radius)
+        return _assembly.column(search_for(self._pool, deadline, question))
 
     def pairs(
         self,
@@ -285,9 +284,9 @@ class Client:
         generation: int = 0,
     ) -> Pairs:
         """How many pairs of a row and a point are at a distance in each bin, [low, high)."""
-        fields = partial(_question.pair_fields, edges)
-        search = self._new_search(name, queries, fields, {}, unit, skip_invalid, generation)
-        return _search.pairs(search)
+        deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
+        question.ask_pairs(edges)
+        return _assembly.pairs(search_for(self._pool, deadline, question))
 
     def match(
         self,
@@ -374,19 +373,13 @@ class Client:
 
         timeout = _inputs.seconds(self.timeout or 0, "timeout")
         deadline = Deadline(timeout, _inputs.seconds(self.retry_time, "retry_time"), is_cancelled)
-        deadline.check()
+        if future is not None:
+            deadline.check()  # it may have been cancelled while it waited for a thread
         return deadline
 
-    def _new_search(
-        self,
-        name: str,
-        queries: Queries,
-        fields: Callable[[UnitConverter], dict[str, Any]],
-        output: dict[str, Any],
-        unit: str | None,
-        skip_invalid: bool,
-        generation: int,
-    ) -> Search:
+    def _begin_search(
+        self, name: str, queries: Queries, unit: str | None, skip_invalid: bool, generation: int
+    ) -> tuple[Deadline, Question]:
         deadline = self._new_deadline()
         generation = _inputs.generation(generation)
         described: Index | None = None
@@ -405,11 +398,7 @@ class Client:
             source = range(first, first + _inputs.integer(rows, "rows", 0, 32))
         else:
             source = for_index(queries, describe, bool(skip_invalid))
-        table = source if isinstance(source, Table) else None
-        arguments = fields(UnitConverter(describe, unit, table, skip_invalid)) | output
-        name = _inputs.index_name(name)
-        question = Question(name, source, generation, unit, bool(skip_invalid), **arguments)
-        return Search(self._pool, deadline, question, question.limits)
+        return deadline, Question(name, source, generation, unit, bool(skip_invalid), describe)
 
 
 def index_info(pool: Pool, deadline: Deadline, name: str) -> Index:

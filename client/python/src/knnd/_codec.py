@@ -1,9 +1,10 @@
 """A protobuf codec driven by the schema's tables. Unlike stock protobuf, it copies no array."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ._errors import ProtocolError
 from ._schema import ENUMS, MESSAGES
@@ -13,6 +14,7 @@ Fields = Mapping[str, Any]
 # A received message, with an attribute for every field. An absent submessage is None.
 Message = SimpleNamespace
 Part = bytearray | memoryview
+Bytes = bytes | memoryview
 
 VARINT, EIGHT_BYTES, DELIMITED, FOUR_BYTES = 0, 1, 2, 5
 # A shorter array is cheaper to copy than to send by itself.
@@ -27,7 +29,7 @@ _SCALARS: dict[str, tuple[int, object]] = {
     "fixed64": (EIGHT_BYTES, 0),
     "double": (EIGHT_BYTES, 0.0),
     "string": (DELIMITED, ""),
-    "bytes": (DELIMITED, memoryview(b"")),
+    "bytes": (DELIMITED, b""),
 }
 _FIXED = {"fixed64": struct.Struct("<Q"), "double": struct.Struct("<d")}
 
@@ -47,45 +49,13 @@ UNITS = {
 }
 
 
-class Field(NamedTuple):
-    name: str
-    number: int
-    kind: str
-    repeated: bool
-    wire_type: int
-    default: object
-
-
-def _field(name: str, number: int, kind: str, repeated: bool) -> Field:
-    wire_type, default = (DELIMITED, None) if kind in MESSAGES else _SCALARS[kind]
-    if repeated and wire_type == VARINT:
-        raise NotImplementedError(f"the field {name} needs packed varints")
-    return Field(name, number, kind, repeated, wire_type, () if repeated else default)
-
-
-_BY_NAME = {
-    kind: {name: _field(name, *entry) for name, entry in entries.items()}
-    for kind, entries in MESSAGES.items()
-}
-_BY_NUMBER = {kind: {it.number: it for it in fields.values()} for kind, fields in _BY_NAME.items()}
-_DEFAULTS = {
-    kind: {it.name: it.default for it in fields.values()} for kind, fields in _BY_NAME.items()
-}
-
-
-def _put_varint(to: bytearray, value: int) -> None:
+def _varint(value: int) -> bytearray:
+    data = bytearray()
     while value > 0x7F:
-        to.append(value & 0x7F | 0x80)
+        data.append(value & 0x7F | 0x80)
         value >>= 7
-    to.append(value)
-
-
-def _contents(kind: str, value: Any) -> list[Part]:
-    if kind == "string":
-        return [memoryview(value.encode())]
-    if kind == "bytes":
-        return [memoryview(value).cast("B")] if len(value) else []
-    return encode(kind, value)
+    data.append(value)
+    return data
 
 
 def encode(kind: str, fields: Fields) -> list[Part]:
@@ -93,88 +63,162 @@ def encode(kind: str, fields: Fields) -> list[Part]:
 
     No part is empty, because a connection takes a write of no bytes for a full socket.
     """
+    return _encode(_WRITERS[kind], fields)
+
+
+def _encode(writers: dict[str, Any], fields: Fields) -> list[Part]:
+    parts: list[Part] = []
     tail = bytearray()
-    parts: list[Part] = [tail]
-    for name, given in fields.items():
-        if given is None:
+    contents: Any
+    for name, value in fields.items():
+        if value is None:
             continue
-        field = _BY_NAME[kind][name]
-        wire_type = field.wire_type
-        for value in given if field.repeated else (given,):
-            _put_varint(tail, field.number << 3 | wire_type)
-            if wire_type == VARINT:
-                _put_varint(tail, value)
-            elif wire_type == EIGHT_BYTES:
-                tail += _FIXED[field.kind].pack(value)
+        tag, form, inner = writers[name]
+        tail += tag
+        if form == "varint":
+            number, contents = value, ()
+        elif form == "message":
+            contents = _encode(inner, value)
+            number = len(contents[0]) if len(contents) == 1 else sum(map(len, contents))
+        elif form == "string":
+            contents = (value.encode(),)
+            number = len(contents[0])
+        elif form == "bytes":
+            contents = (memoryview(value),)
+            number = contents[0].nbytes
+        elif form == "fixed":
+            tail += inner.pack(value)
+            continue
+        else:
+            tail += b"".join(part for each in value for part in _encode(inner, {name: each}))
+            continue
+
+        if number < 0x80:
+            tail.append(number)
+        else:
+            tail += _varint(number)
+        for part in contents:
+            if number < MIN_BORROWED_BYTES:
+                tail += part
             else:
-                contents = _contents(field.kind, value)
-                _put_varint(tail, sum(map(len, contents)))
-                for part in contents:
-                    if len(part) < MIN_BORROWED_BYTES:
-                        tail += part
-                    else:
-                        tail = bytearray()
-                        parts += part, tail
-    return [part for part in parts if part]
+                parts += filter(None, (tail, memoryview(part).cast("B")))
+                tail = bytearray()
+    if tail:
+        parts.append(tail)
+    return parts
 
 
 def _malformed() -> ProtocolError:
     return ProtocolError("the server sent a malformed reply")
 
 
-def _take_varint(data: memoryview, at: int) -> tuple[int, int]:
-    value = 0
-    for nth, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * nth
-        if byte < 0x80:
-            return value & (1 << 64) - 1, at + nth + 1
-    raise _malformed()
-
-
-def _records(data: memoryview) -> Iterator[tuple[int, int, Any]]:
-    """The number, wire type and raw value of each field."""
-    at = 0
-    while at < len(data):
-        tag, at = _take_varint(data, at)
-        wire_type = tag & 7
-        if wire_type == VARINT:
-            value, at = _take_varint(data, at)
-            yield tag >> 3, wire_type, value
-            continue
-        if wire_type == DELIMITED:
-            size, at = _take_varint(data, at)
-        elif wire_type in (EIGHT_BYTES, FOUR_BYTES):
-            size = 8 if wire_type == EIGHT_BYTES else 4
-        else:
+def _take_varint(data: Bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := data[at]) > 0x7F:
+        if shift == 63:
             raise _malformed()
-        if size > len(data) - at:
-            raise _malformed()
-        yield tag >> 3, wire_type, data[at : at + size]
-        at += size
+        value |= (byte & 0x7F) << shift
+        at += 1
+        shift += 7
+    return (value | byte << shift) & (1 << 64) - 1, at + 1
 
 
-def _values(field: Field, wire_type: int, raw: Any) -> list[Any]:
-    """The values in one record: several if the field is packed, and otherwise one."""
-    is_packed = field.repeated and wire_type == DELIMITED
-    if field.kind in _FIXED and (wire_type == EIGHT_BYTES or is_packed) and len(raw) % 8 == 0:
-        return [value for (value,) in _FIXED[field.kind].iter_unpack(raw)]
-    if wire_type != field.wire_type:
-        raise _malformed()
-    if field.kind in MESSAGES:
-        return [decode(field.kind, raw)]
-    if field.kind == "string":
-        return [str(raw, "utf-8", "replace")]
-    return [bool(raw) if field.kind == "bool" else raw]
-
-
-def decode(kind: str, data: memoryview) -> Message:
-    """Decodes a message, whose `bytes` fields are views of `data`. Unknown fields are ignored."""
-    found: dict[str, Any] = {}
-    for number, wire_type, raw in _records(data):
-        if field := _BY_NUMBER[kind].get(number):
-            values = _values(field, wire_type, raw)
-            if field.repeated:
-                found.setdefault(field.name, []).extend(values)
+def decode(kind: str, data: Bytes) -> Message:
+    """Decodes a message, whose `bytes` fields are slices of `data`. Unknown fields are ignored."""
+    message_type, readers = _READERS[kind]
+    message = message_type()
+    found, at, end = message.__dict__, 0, len(data)
+    value: Any
+    try:
+        while at < end:
+            tag = data[at]
+            at += 1
+            if tag > 0x7F:
+                tag, at = _take_varint(data, at - 1)
+            wire_type = tag & 7
+            if wire_type == DELIMITED or wire_type == VARINT:  # noqa: SIM109 (a tuple is slower)
+                value = data[at]
+                at += 1
+                if value > 0x7F:
+                    value, at = _take_varint(data, at - 1)
+                if wire_type == DELIMITED:
+                    value = data[at : (at := at + value)]
+            elif wire_type == EIGHT_BYTES:
+                value = data[at : (at := at + 8)]
+            elif wire_type == FOUR_BYTES:
+                value = data[at : (at := at + 4)]
             else:
-                found[field.name] = values[0]
-    return Message(**_DEFAULTS[kind] | found)
+                raise _malformed()
+
+            if tag in readers:
+                name, convert, repeated = readers[tag]
+                if repeated:
+                    found.setdefault(name, []).extend(convert(value))
+                else:
+                    found[name] = convert(value) if convert else value
+            elif any(known >> 3 == tag >> 3 for known in readers):
+                raise _malformed()
+    except (IndexError, struct.error):
+        raise _malformed() from None
+    if at > end:
+        raise _malformed()
+    return message
+
+
+# The tables that encode() and decode() run on, which spare them all work that depends on no value.
+
+# By a field's name: its encoded tag, its form, and the struct or the table for what it holds.
+_WRITERS: dict[str, dict[str, tuple[bytes, str, Any]]] = {kind: {} for kind in MESSAGES}
+# By a field's tag: its name, the conversion of its raw value if it needs one, and if it repeats.
+Readers = dict[int, tuple[str, Any, bool]]
+
+
+def _wire_type(kind: str) -> int:
+    return DELIMITED if kind in MESSAGES else _SCALARS[kind][0]
+
+
+def _writer(name: str, number: int, kind: str, repeated: bool) -> tuple[bytes, str, Any]:
+    if repeated:
+        return b"", "repeated", {name: _writer(name, number, kind, False)}
+    tag = bytes(_varint(number << 3 | _wire_type(kind)))
+    if kind in MESSAGES:
+        return tag, "message", _WRITERS[kind]
+    if kind in _FIXED:
+        return tag, "fixed", _FIXED[kind]
+    return tag, "varint" if _wire_type(kind) == VARINT else kind, None
+
+
+def _conversion(kind: str) -> Callable[[Any], Any] | None:
+    if kind in MESSAGES:
+        return partial(decode, kind)
+    if fixed := _FIXED.get(kind):
+        return lambda raw: fixed.unpack(raw)[0]
+    if kind == "string":
+        return lambda raw: str(raw, "utf-8", "replace")
+    return bool if kind == "bool" else None
+
+
+def _readers(name: str, number: int, kind: str, repeated: bool) -> Readers:
+    tag, convert = number << 3 | _wire_type(kind), _conversion(kind)
+    if not repeated:
+        return {tag: (name, convert, False)}
+    if fixed := _FIXED.get(kind):  # which may be packed
+        reader = name, lambda raw: [value for (value,) in fixed.iter_unpack(raw)], True
+        return {tag: reader, number << 3 | DELIMITED: reader}
+    if _wire_type(kind) == VARINT:
+        raise NotImplementedError(f"the field {name} needs packed varints")
+    return {tag: (name, lambda raw: [convert(raw) if convert else raw], True)}
+
+
+def _tabulate(kind: str) -> tuple[type[Message], Readers]:
+    """Fills in a message's writers. Returns its class, which has the defaults, and its readers."""
+    defaults: dict[str, object] = {}
+    readers: Readers = {}
+    for name, (number, of, repeated) in MESSAGES[kind].items():
+        _WRITERS[kind][name] = _writer(name, number, of, repeated)
+        readers |= _readers(name, number, of, repeated)
+        defaults[name] = () if repeated else None if of in MESSAGES else _SCALARS[of][1]
+    return type(kind, (Message,), defaults), readers
+
+
+_READERS = {kind: _tabulate(kind) for kind in MESSAGES}

@@ -2,21 +2,21 @@
 
 import math
 import os
-import selectors
+import select
 import socket
 import ssl
 import threading
 import time
 from collections import deque
 from contextlib import suppress
-from selectors import EVENT_READ, EVENT_WRITE
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from . import _codec
-from ._access import Access
-from ._codec import Fields, Message
+from . import _codec, _region
+from ._access import Access, is_loopback
+from ._codec import Bytes, Fields, Message, Part
 from ._deadline import Deadline
 from ._errors import (
     BusyError,
@@ -30,6 +30,8 @@ from ._errors import (
     server_error,
     unexpected_reply,
 )
+from ._region import Slot
+from ._threads import CORES
 
 # A host that vanishes is noticed after two minutes.
 TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
@@ -39,8 +41,7 @@ SOCKET_ADVICE = (
     "knnd-users gives"
 )
 
-# Not epoll, whose state a forked child would share.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+EVENT_READ, EVENT_WRITE = getattr(select, "POLLIN", 1), getattr(select, "POLLOUT", 4)
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 PROTOCOL_VERSION = 1
@@ -48,6 +49,26 @@ MAX_REPLY_BYTES = 16 << 20
 CONNECT_SECONDS = 10
 # An upper bound on the size of a request without its arrays.
 ENVELOPE_BYTES = 1024
+# One read of this size takes a small reply whole, with its length.
+READ_BYTES = 1 << 14
+# Waking from poll() can take as long as a lone query. So where there are cores to spare, and the
+# last such reply came within this time, the next is awaited for that long without sleeping.
+SPIN_SECONDS = 200e-6 if CORES >= 4 else 0
+
+
+class _Select:
+    """select.poll() for one socket, on a system without it."""
+
+    def register(self, descriptor: int, events: int) -> None:
+        self._lists = [[descriptor] if events & it else [] for it in (EVENT_READ, EVENT_WRITE)]
+
+    def poll(self, milliseconds: float) -> bool:
+        reading, writing = self._lists
+        return any(select.select(reading, writing, writing, milliseconds / 1000))
+
+
+# Not epoll, whose state a forked child would share.
+_Poll = getattr(select, "poll", _Select)
 
 
 def _translate(failure: OSError, doing: str) -> Error:
@@ -94,8 +115,7 @@ class Transport:
     def __init__(self, family: int) -> None:
         self._socket = socket.socket(family)
         self._socket.setblocking(False)
-        self._selector = _Selector()
-        self._selector.register(self._socket.fileno(), EVENT_READ)
+        self._poll, self._events = _Poll(), 0
         self._process = os.getpid()
 
     @classmethod
@@ -192,8 +212,10 @@ class Transport:
                 self._await(EVENT_WRITE, deadline, expiry)
 
     def wait(self, events: int, seconds: float) -> bool:
-        self._selector.modify(self._socket.fileno(), events)
-        return bool(self._selector.select(seconds))
+        if events != self._events:
+            self._poll.register(self._socket.fileno(), events)
+            self._events = events
+        return bool(self._poll.poll(1000 * seconds))
 
     def read(self, into: memoryview) -> int:
         """Returns the number of bytes read, which is 0 if none has arrived yet."""
@@ -207,7 +229,7 @@ class Transport:
             raise ConnectionFailedError("the server closed the connection", retry=True)
         return size
 
-    def write(self, data: memoryview) -> int:
+    def write(self, data: Part) -> int:
         """Returns the number of bytes sent, or discarded because the connection has failed."""
         try:
             return self._socket.send(data)
@@ -218,6 +240,15 @@ class Transport:
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_WR)  # SSLSocket's would end TLS
             return len(data)
+
+    def local_identity(self) -> int | None:
+        """How the kernel names this end to a server on the same host. None for any other."""
+        if self._socket.family == socket.AF_UNIX:
+            return self._process
+        with suppress(OSError):
+            if is_loopback(self._socket.getpeername()[0]):
+                return int(self._socket.getsockname()[1])
+        return None
 
     @property
     def is_ours(self) -> bool:
@@ -231,9 +262,19 @@ class Transport:
         self._socket.close()
 
 
-class Reply(NamedTuple):
+@dataclass(slots=True)
+class Reply:
     message: Message
-    frame: memoryview  # the message's arrays are views of this
+    slot: Slot | None  # its request's
+    frame: memoryview | None  # if the message is long, its arrays are views of this
+    spare_frames: list[memoryview]  # its connection's
+
+    def release(self) -> None:
+        """Lets its memory be used again, as fresh pages are slow. Safe on any thread, but once."""
+        if self.slot is not None:
+            self.slot.release()
+        if self.frame is not None:
+            self.spare_frames.append(self.frame)
 
     @property
     def error(self) -> Error | None:
@@ -272,16 +313,24 @@ class Connection:
             CONNECT_SECONDS, (deadline.timeout_ms or 0) / 1000
         )
         self._transport = Transport.dial(access, deadline, self._hello_expiry)
-        self._write_queue: deque[memoryview] = deque()
+        self._write_queue: deque[Part] = deque()
+        self._read_buffer = memoryview(bytearray(READ_BYTES))
+        self._unread = b""  # what has been read from the socket, and is not yet in a reply
         self._spare_frames: list[memoryview] = []
-        self._open: set[int] = set()
+        self._open: dict[int, Slot | None] = {}
         self._last_id = 0
+        self._was_quick = True  # whether the last lone reply came within SPIN_SECONDS
+        self.region: memoryview | None = None
+        self._moved_bytes = 0
         try:
             self.welcome = self._hello(access.token)
         except BaseException:
             self.close()
             raise
         self._hello_expiry = math.inf
+        may_share = _region.IS_SUPPORTED and access.shared_memory and self.welcome.max_region
+        # For the Share, for as long as one may be sent.
+        self._identity = self._transport.local_identity() if may_share else None
 
     def _hello(self, token: str) -> Message:
         welcome = self.call({"hello": {"protocol": PROTOCOL_VERSION, "token": token}}, "welcome")
@@ -292,6 +341,7 @@ class Connection:
     def close(self) -> None:
         """Closes the socket, which makes the server abandon its open requests and uploads."""
         self._transport.close()
+        self.region = None
 
     @property
     def open_requests(self) -> int:
@@ -299,48 +349,84 @@ class Connection:
 
     def is_alive(self) -> bool:
         """Checks an idle connection. It is readable only if the server has hung up."""
-        return self._transport.is_ours and not self._transport.wait(EVENT_READ, 0)
+        transport = self._transport
+        return transport.is_ours and not self._unread and not transport.wait(EVENT_READ, 0)
+
+    def wants_region(self, coming_bytes: int) -> bool:
+        """Whether it is time for ask_for_region(), if a call is about to move that much."""
+        is_worthwhile = self._moved_bytes + coming_bytes >= _region.MIN_MOVED_BYTES
+        return is_worthwhile and self._identity is not None
+
+    def ask_for_region(self) -> None:
+        """Asks, while no request is open. After a refusal the connection keeps to its socket."""
+
+        def share(name: bytes) -> Message | None:
+            self.send({"share": {"size": size, "name": name, "peer": peer}})
+            reply = self.receive().message
+            if reply.more:
+                raise unexpected_reply()
+            region: Message | None = reply.region
+            return region
+
+        size = min(self.welcome.max_region, _region.REGION_BYTES)
+        peer, self._identity = self._identity, None
+        self.region = _region.obtain(size, share)
 
     def rows_per_request(self, row_bytes: int, max_bytes: int, other_bytes: int = 0) -> int:
         room: int = self.welcome.max_frame - ENVELOPE_BYTES - other_bytes
-        return max(min(max_bytes, room) // max(row_bytes, 1), 1)
+        return max((room if room < max_bytes else max_bytes) // (row_bytes or 1), 1)
 
-    def send(self, request: Fields) -> int:
-        """Queues a request and returns its id. It borrows arrays until flush() or the reply."""
-        self._last_id += 1
-        parts = _codec.encode("Request", {"id": self._last_id, "owner": self.owner, **request})
-        size = sum(map(len, parts))
+    def send(self, request: Fields, timeout_ms: int | None = None, slot: Slot | None = None) -> int:
+        """Queues a request and returns its id. It borrows arrays until flush() or the reply.
+
+        It takes over the caller's hold on the slot. Each reply holds that until it is released.
+        """
+        self._last_id = number = self._last_id + 1
+        fields = {"id": number, "timeout_ms": timeout_ms, "owner": self.owner, **request}
+        parts = _codec.encode("Request", fields)
+        size = len(parts[0]) if len(parts) == 1 else sum(map(len, parts))
         if "hello" not in request and size > self.welcome.max_frame:
             raise LimitError(f"a request of {size} bytes is above the server's --max-frame")
         parts[0] = bytearray(size.to_bytes(4, "little")) + parts[0]
-        self._open.add(self._last_id)
-        self._write_queue.extend(map(memoryview, parts))
-        return self._last_id
+        self._open[number] = slot
+        self._write_queue += parts
+        self._moved_bytes += size
+        return number
+
+    def write(self) -> bool:
+        """Writes what the socket takes of the queued requests. Returns whether that was all."""
+        queue = self._write_queue
+        while queue:
+            size = self._transport.write(queue[0])
+            if size == 0:
+                return False
+            if size < len(queue[0]):
+                queue[0] = memoryview(queue[0])[size:]
+            else:
+                queue.popleft()
+        return True
 
     def flush(self) -> None:
         """Writes all queued requests without reading, so any replies due must be small."""
-        while not self._write():
+        while not self.write():
             self._transport.wait(EVENT_WRITE, self.deadline.check())
 
     def receive(self) -> Reply:
         """Returns the next reply to any open request, and writes queued requests while it waits."""
         self.deadline.check()
-        self._write()
-        header = memoryview(bytearray(4))
-        self._fill(header)
-        size = int.from_bytes(header, "little")
-        if size > MAX_REPLY_BYTES:
-            raise ProtocolError(f"the server sent a frame of {size:,} bytes; is it knnd?")
-        frame = self._frame_for(size)
-        self._fill(frame[:size])
-        reply = Reply(_codec.decode("Reply", frame[:size]), frame)
+        self.write()
+        data, frame = self._read_frame()
+        message = _codec.decode("Reply", data)
+        reply = Reply(message, self._open.get(message.id), frame, self._spare_frames)
 
-        if reply.message.id == 0 and (error := reply.error):
-            raise _connection_error(error)
-        if reply.message.id not in self._open:
+        if message.id not in self._open:
+            if message.id == 0 and (error := reply.error):
+                raise _connection_error(error)
             raise ProtocolError("the server sent a reply to no request")
-        if not reply.message.more:
-            self._open.remove(reply.message.id)
+        if not message.more:
+            del self._open[message.id]
+        elif reply.slot is not None:
+            reply.slot.hold()
         return reply
 
     def receive_last(self, kind: str) -> Message:
@@ -349,6 +435,8 @@ class Connection:
         body = reply.body(kind)
         if reply.message.more:
             raise unexpected_reply()
+        if reply.slot is not None:
+            reply.slot.release()
         return body
 
     def call(self, request: Fields, kind: str) -> Message:
@@ -356,9 +444,23 @@ class Connection:
         self.send(request)
         return self.receive_last(kind)
 
-    def recycle(self, frame: memoryview) -> None:
-        """Keeps a reply's buffer for reuse, as fresh pages are slow. Safe on any thread."""
-        self._spare_frames.append(frame)
+    def _read_frame(self) -> tuple[Bytes, memoryview | None]:
+        """Returns the next message. A long one is a view of a buffer, which is returned too."""
+        data = self._unread
+        while len(data) < 4:
+            data += self._read_buffer[: self._read(self._read_buffer)]
+        size = int.from_bytes(data[:4], "little")
+        if size > MAX_REPLY_BYTES:
+            raise ProtocolError(f"the server sent a frame of {size:,} bytes; is it knnd?")
+        self._moved_bytes += size
+        head, self._unread = data[4 : 4 + size], data[4 + size :]
+        if (filled := len(head)) == size:
+            return head, None
+        frame = self._frame_for(size)
+        frame[:filled] = head
+        while filled < size:
+            filled += self._read(frame[filled:size])
+        return frame[:size], frame
 
     def _frame_for(self, size: int) -> memoryview:
         while self._spare_frames:
@@ -366,25 +468,23 @@ class Connection:
                 return frame
         return np.empty(size + 16, np.uint8).data  # slack, for longer varints in the next reply
 
-    def _write(self) -> bool:
-        """Writes what the socket takes. Returns whether the queue is then empty."""
-        while self._write_queue:
-            data = self._write_queue[0]
-            size = self._transport.write(data)
-            if size == 0:
-                return False
-            if size < len(data):
-                self._write_queue[0] = data[size:]
-            else:
-                self._write_queue.popleft()
-        return True
-
-    def _fill(self, space: memoryview) -> None:
-        while space:
-            if size := self._transport.read(space):
-                space = space[size:]
-            elif time.monotonic() > self._hello_expiry:
+    def _read(self, space: memoryview) -> int:
+        """Waits for at least one byte, and returns how many it has read."""
+        while not (size := self._transport.read(space)):
+            if time.monotonic() > self._hello_expiry:
                 raise ConnectionFailedError("the server does not answer the greeting", retry=True)
+            if not self.write():
+                self._transport.wait(EVENT_READ | EVENT_WRITE, self.deadline.check())
+            elif len(self._open) > 1:
+                self._transport.wait(EVENT_READ, self.deadline.check())
             else:
-                events = EVENT_READ if self._write() else EVENT_READ | EVENT_WRITE
-                self._transport.wait(events, self.deadline.check())
+                self._await_lone_reply()
+        return size
+
+    def _await_lone_reply(self) -> None:
+        seconds, limit = self.deadline.check(), time.monotonic() + SPIN_SECONDS
+        while self._was_quick and time.monotonic() < limit:
+            if self._transport.wait(EVENT_READ, 0):
+                return
+        self._transport.wait(EVENT_READ, seconds)
+        self._was_quick = time.monotonic() < limit

@@ -17,6 +17,16 @@ _jitter = random.SystemRandom()  # the global generator's sequence belongs to th
 
 
 class Deadline:
+    __slots__ = (
+        "_backoff",
+        "_expiry",
+        "_is_cancelled",
+        "_retry_time",
+        "_retry_until",
+        "_timeout",
+        "was_accepted",
+    )
+
     def __init__(
         self,
         timeout: float | None,
@@ -29,7 +39,7 @@ class Deadline:
         self.note_progress()
 
     def restart_timeout(self) -> None:
-        self._expiry = time.monotonic() + (self._timeout or math.inf)
+        self._expiry = time.monotonic() + self._timeout if self._timeout else math.inf
 
     def note_progress(self) -> None:
         """Resets the retry time and the back-off."""
@@ -38,6 +48,8 @@ class Deadline:
     @property
     def timeout_ms(self) -> int | None:
         """The time left, for a request's field. None if that field cannot hold it."""
+        if not self._timeout:
+            return None
         left = 1000 * (self._expiry - time.monotonic())
         return max(math.ceil(left), 1) if left < (1 << 32) - 1 else None
 
@@ -45,6 +57,8 @@ class Deadline:
         """Raises if the call is cancelled or late. Returns the seconds until the next check."""
         if self._is_cancelled():
             raise CancelledError("the call was cancelled, or its client closed")
+        if not self._timeout:
+            return POLL_SECONDS
         left = self._expiry - time.monotonic()
         if left <= 0:
             raise DeadlineError(f"timed out after {self._timeout:g} s", retry=True)

@@ -21,6 +21,7 @@ I64, U32 = np.dtype("<i8"), np.dtype("<u4")
 REALS: dict[str, np.dtype[Any]] = {"f32": F32, "f64": F64}
 WIRE_DTYPES = {dtype: _codec.DTYPES[name] for name, dtype in REALS.items()}
 MAX_NAME_LENGTH = 128
+_SECONDS = (float, int, Real)  # the test for Real alone is slow
 
 
 def choice(value: str, among: Mapping[str, int], what: str) -> int:
@@ -88,7 +89,15 @@ def distances(values: Any, what: str, unit: Unit | None = None) -> NDArray[np.fl
     return array
 
 
+def is_plain_distance(value: Any) -> bool:
+    """Whether it is a number of Python's own that passes distance() as it is, without NumPy."""
+    is_exact = type(value) is float or (type(value) is int and value <= arrays.MAX_EXACT_INTEGER)
+    return is_exact and value >= 0
+
+
 def distance(value: Any, what: str, unit: Unit | None = None) -> float:
+    if is_plain_distance(value):
+        return float(value)
     array = distances(value, what, unit)
     if array.ndim:
         raise InvalidError(f"the {what} must be one number")
@@ -96,12 +105,17 @@ def distance(value: Any, what: str, unit: Unit | None = None) -> float:
 
 
 def seconds(value: float, what: str) -> float:
-    if not isinstance(value, Real) or not value >= 0:
+    if not isinstance(value, _SECONDS) or not value >= 0:
         raise InvalidError(f"the {what} must be 0 or more seconds, not {value!r}")
     return float(value)
 
 
-@dataclass(frozen=True)
+def copy_rows(to: NDArray[Any], values: NDArray[Any]) -> None:
+    with np.errstate(over="ignore"):  # the server refuses the infinity, and names its row
+        to[...] = values
+
+
+@dataclass
 class Table:
     """Rows of real numbers. They are converted a request at a time, to bound the memory."""
 
@@ -114,15 +128,20 @@ class Table:
 
     @property
     def dimensions(self) -> int:
-        return int(self.values.shape[1])
+        dimensions: int = self.values.shape[1]
+        return dimensions
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return common_dtype([self.values.dtype])
+        dtype = self.values.dtype
+        return dtype if dtype in WIRE_DTYPES else common_dtype([dtype])
 
     def rows(self, first: int, end: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        with np.errstate(over="ignore"):  # the server refuses the infinity, and names its row
-            return np.ascontiguousarray(self.values[first:end], dtype)
+        if self.values.dtype == dtype:
+            return np.ascontiguousarray(self.values[first:end])
+        values = self.values[first:end]
+        copy_rows(rows := np.empty(values.shape, dtype), values)
+        return rows
 
     def skipped(self) -> Mask:
         """Marks the rows that are invalid under every metric."""

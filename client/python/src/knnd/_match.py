@@ -15,9 +15,10 @@ from ._codec import Fields
 from ._connection import Connection, Reply
 from ._errors import InvalidError, LimitError, unexpected_reply
 from ._inputs import I64, U32, Table
+from ._pipeline import Pipeline, Span
 from ._question import RequestLimits
 from ._results import UNKNOWN, Index, Matches, too_new_error
-from ._search import Pipeline, Span, array_of, ids_of
+from ._search import array_of, ids_of
 from ._tables import arrays, points, rule
 from ._tables.columns import of_table
 
@@ -313,7 +314,9 @@ class MatchSearch(Pipeline[MatchQuestion]):
         fits = len(counts) <= expected if reply.message.more else len(counts) == expected
         if body.first_row != span.first or not fits or counts.max(initial=0) > question.k:
             raise unexpected_reply()
-        arrays = [ids_of(body, total, question.row_numbers), array_of(body.scores, U32, total)]
+        arrays = [ids_of(body, question.row_numbers), array_of(body.scores, U32, total)]
+        if len(arrays[0]) != total:
+            raise unexpected_reply()
         if question.dtype == "text":
             arrays += array_of(body.distances, U32, total), array_of(body.exact, U8, total)
         piece = MatchPiece(span.first, counts, arrays)

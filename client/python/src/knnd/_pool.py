@@ -9,7 +9,8 @@ import secrets
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from ._access import Access
@@ -163,26 +164,34 @@ class Pool:
                 deadline.back_off(failure)
 
     def acquire(self, deadline: Deadline) -> Connection:
-        with suppress(IndexError):
-            while not (connection := self._idle.pop()).is_alive():
-                connection.close()
-            connection.deadline = deadline
-            return connection
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                break
+            if connection.is_alive():
+                connection.deadline = deadline
+                return connection
+            connection.close()
         return dial(self.access, deadline)
 
     def _acquire_for(self, owner: Owner, deadline: Deadline) -> Connection:
         """A connection to the owner's server. If the owner is lost, any server will report that."""
-        with ExitStack() as others:  # they stay open, so that a proxy chooses another server
-            for tries in range(MAX_TRIES):
+        others: list[Connection] = []  # they stay open, so that a proxy chooses another server
+        try:
+            while len(others) < MAX_TRIES:
                 try:
                     connection = self.acquire(deadline)
                 except BusyError:
-                    if tries == 0 or not owner.is_inherited:
+                    if not others or not owner.is_inherited:
                         raise
                     break  # `others` have used up a restarted server's connections
                 if connection.welcome.instance == owner.instance or owner.is_lost():
                     return connection
-                others.callback(connection.close)
+                others.append(connection)
+        finally:
+            for other in others:
+                other.close()
         if owner.is_inherited:
             owner.close()  # only its parent could tell that it is not lost
             return self.acquire(deadline)
@@ -198,18 +207,10 @@ class Pool:
         if self.is_closed:
             self.close()
 
-    @contextmanager
-    def lease(self, deadline: Deadline, owner: Owner | None = None) -> Iterator[Connection]:
-        """Lends a connection. An exception closes it, which cancels the call's work on the server,
-        and keeps a later call from reading the rest of its replies, wherever Ctrl-C struck."""
+    def lease(self, deadline: Deadline, owner: Owner | None = None) -> "Lease":
         connection = self.acquire(deadline) if owner is None else self._acquire_for(owner, deadline)
-        try:
-            connection.owner = None if owner is None else owner.id
-            yield connection
-        except BaseException:
-            connection.close()
-            raise
-        self.release(connection)
+        connection.owner = None if owner is None else owner.id
+        return Lease(self, connection)
 
     def with_retries(
         self, deadline: Deadline, attempt: Callable[[Connection], T], owner: Owner | None = None
@@ -223,6 +224,24 @@ class Pool:
                 if not failure.retry:
                     raise
                 deadline.back_off(failure)
+
+
+@dataclass(slots=True)
+class Lease:
+    """A lent connection. An exception closes it, which cancels the call's work on the server,
+    and keeps a later call from reading the rest of its replies, wherever Ctrl-C struck."""
+
+    pool: Pool
+    connection: Connection
+
+    def __enter__(self) -> Connection:
+        return self.connection
+
+    def __exit__(self, kind: object, failure: object, traceback: object) -> None:
+        if kind is None:
+            self.pool.release(self.connection)
+        else:
+            self.connection.close()
 
 
 @contextmanager

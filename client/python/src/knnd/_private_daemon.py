@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from ._access import Access, Path
+from ._access import Access, Path, allows_shared_memory
 from ._client import RETRY_TIME, Client
 from ._errors import ConnectionFailedError
 
@@ -53,7 +53,8 @@ def private_daemon(*options: str, program: Path = "knnd") -> Iterator[Client]:
         )
         try:
             socket = _await_socket(supervisor, log)
-            with Client(Access(f"unix:{socket}", socket), None, RETRY_TIME) as client:
+            access = Access(f"unix:{socket}", socket, shared_memory=allows_shared_memory())
+            with Client(access, None, RETRY_TIME) as client:
                 yield client
         finally:
             if process == os.getpid():

@@ -44,90 +44,142 @@ LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 8)
 # Replies to different requests come in any order, so a stream has one request in flight.
 STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 
+# The same through a region. There `bytes` is the size of a slot, for both queries and results.
+SHARED_KNN_LIMITS = RequestLimits(1 << 18, 4 << 20, 1 << 20, 16)
+SHARED_SUMMARY_LIMITS = RequestLimits(1 << 18, 4 << 20, 1 << 22, 32)
+SHARED_LIST_LIMITS = RequestLimits(1 << 16, 8 << 20, 0, 8)
+SHARED_STREAM_LIMITS = RequestLimits(1 << 16, 16 << 20, 0, 1)
 
-@dataclass(frozen=True)
+
 class Question:
-    name: str
-    source: Table | range  # queries, or the index's own rows
-    generation: int  # 0 accepts any
-    unit: str | None
-    skip_invalid: bool
-    k: int | None = None
-    max_distance: float | None = None
-    radius: NDArray[np.float64] | None = None  # one number, or one for each row
-    edges: NDArray[np.float64] | None = None
-    detail: str = "full"
-    keys: bool = False
-    row_numbers: bool = False
-    is_stream: bool = False  # the lists go to the caller piece by piece
+    """The queries of a search. One ask_ method then checks and adds what is asked about them."""
 
-    def __post_init__(self) -> None:
-        if self.radius is not None and self.radius.shape not in ((), (self.rows,)):
+    k: int | None = None
+    radii: NDArray[np.float64] | None = None  # if each row has its own
+    edges: NDArray[np.float64] | None = None
+    has_counts = True
+    has_ids = has_distances = has_keys = row_numbers = False
+    limits: RequestLimits
+    shared_limits: RequestLimits
+
+    def __init__(
+        self,
+        name: str,
+        source: Table | range,  # queries, or the index's own rows
+        generation: int,  # 0 accepts any
+        unit: str | None,
+        skip_invalid: bool,
+        describe: Callable[[], IndexInfo],
+    ) -> None:
+        self.name, self.generation = _inputs.index_name(name), generation
+        self._unit, self._skip_invalid, self._describe = unit, skip_invalid, describe
+        self._fields: dict[str, Any] = {"name": name}  # those that all its requests have
+        self.table: Table | None
+        if isinstance(source, Table):
+            self.table, self.first_row, self.dtype = source, 0, source.dtype
+            self.rows, dimensions = source.values.shape
+            self.row_bytes = dimensions * self.dtype.itemsize  # in a request
+            self._fields["dtype"] = _inputs.WIRE_DTYPES[self.dtype]
+            self._fields["dimensions"] = dimensions
+        else:
+            self.table, self.first_row = None, source.start
+            self.rows, self.row_bytes = len(source), 0
+        if unit is not None:
+            self._fields["unit"] = _inputs.choice(unit, _codec.UNITS, "unit")
+        if skip_invalid:
+            self._fields["skip_invalid"] = True
+
+    @property
+    def _converter(self) -> "UnitConverter":
+        return UnitConverter(self._describe, self._unit, self.table, self._skip_invalid)
+
+    def ask_neighbours(
+        self, k: int, max_distance: float, ids_only: bool, keys: bool, row_numbers: bool
+    ) -> None:
+        self._set_k(k, max_distance)
+        self._set_arrays(ids_only, keys, row_numbers)
+        self.limits, self.shared_limits = KNN_LIMITS, SHARED_KNN_LIMITS
+
+    def ask_kth(self, k: int, max_distance: float) -> None:
+        self._set_k(k, max_distance)
+        self._fields["detail"] = _codec.DETAILS["kth"]
+        self.has_counts, self.has_distances = False, True
+        self.limits, self.shared_limits = SUMMARY_LIMITS, SHARED_SUMMARY_LIMITS
+
+    def ask_lists(
+        self, radius: ArrayLike, ids_only: bool, keys: bool, row_numbers: bool, is_stream: bool
+    ) -> None:
+        self._set_radius(radius)
+        self._set_arrays(ids_only, keys, row_numbers)
+        self.limits = STREAM_LIMITS if is_stream else LIST_LIMITS
+        self.shared_limits = SHARED_STREAM_LIMITS if is_stream else SHARED_LIST_LIMITS
+
+    def ask_counts(self, radius: ArrayLike) -> None:
+        self._set_radius(radius)
+        self._fields["detail"] = _codec.DETAILS["counts"]
+        self.limits, self.shared_limits = SUMMARY_LIMITS, SHARED_SUMMARY_LIMITS
+
+    def ask_pairs(self, edges: ArrayLike) -> None:
+        self._fields["edges"] = self.edges = checked_edges(edges, self._converter)
+        self.has_counts = False
+        self.limits, self.shared_limits = SUMMARY_LIMITS, SHARED_SUMMARY_LIMITS
+
+    def _set_k(self, k: int, max_distance: float) -> None:
+        if max_distance is not np.inf:
+            distance = checked_max_distance(max_distance, self._converter)
+            self._fields["max_distance"] = distance if distance < np.inf else None
+        self._fields["k"] = self.k = _inputs.integer(k, "k", 1, 32)
+
+    def _set_radius(self, radius: ArrayLike) -> None:
+        radii = checked_radii(radius, self._converter)
+        if radii.shape == ():
+            self._fields["radius"] = float(radii)
+        elif radii.shape == (self.rows,):
+            self.radii = radii
+            self.row_bytes += radii.itemsize
+        else:
             raise InvalidError(
-                f"there must be one radius, or one for each of {self.rows} rows, "
-                f"not {self.radius.shape}"
+                f"there must be one radius, or one for each of {self.rows} rows, not {radii.shape}"
             )
 
-    @property
-    def rows(self) -> int:
-        return len(self.source)
-
-    @property
-    def first_row(self) -> int:
-        return self.source.start if isinstance(self.source, range) else 0
+    def _set_arrays(self, ids_only: bool, keys: bool, row_numbers: bool) -> None:
+        self.has_ids, self.has_distances = True, not ids_only
+        if ids_only:
+            self._fields["detail"] = _codec.DETAILS["ids"]
+        if keys:
+            self._fields["with_keys"] = self.has_keys = True
+        if row_numbers:
+            self._fields["row_numbers"] = self.row_numbers = True
 
     @property
     def bins(self) -> int:
         return 0 if self.edges is None else len(self.edges) - 1
 
-    @property
-    def limits(self) -> RequestLimits:
-        if self.edges is not None or not self.has_ids:
-            return SUMMARY_LIMITS
-        return KNN_LIMITS if self.k else STREAM_LIMITS if self.is_stream else LIST_LIMITS
-
-    @property
-    def has_ids(self) -> bool:
-        return self.detail in ("full", "ids")
-
-    @property
-    def has_distances(self) -> bool:
-        return self.detail in ("full", "kth")
+    def reply_bytes(self, neighbours: int, id_bytes: int, real_bytes: int) -> int:
+        """The size of the answer to a row that has so many neighbours."""
+        reals = (self.has_distances + self.has_keys) * real_bytes
+        return 4 * self.has_counts + (neighbours * (id_bytes + reals) if self.has_ids else reals)
 
     def rows_per_request(self, first: int, limits: RequestLimits, connection: Connection) -> int:
-        row_bytes = 8 if self.radius is not None and self.radius.ndim else 0
-        if isinstance(self.source, Table):
-            row_bytes += self.source.dimensions * self.source.dtype.itemsize
         edge_bytes = 0 if self.edges is None else self.edges.nbytes
-        rows = min(limits.rows, connection.rows_per_request(row_bytes, limits.bytes, edge_bytes))
-        return min(rows, limits.results // self.k + 1) if self.k else rows
+        rows = connection.rows_per_request(self.row_bytes, limits.bytes, edge_bytes)
+        return min(rows, limits.rows, limits.results // self.k + 1 if self.k else rows)
 
-    def request(self, first: int, end: int, generation: int) -> Fields:
-        """The request for the rows from `first` to `end`."""
-        query: dict[str, Any] = {
-            "name": self.name,
-            "generation": generation or None,
-            "first_row": self.first_row + first or None,
-            "k": self.k,
-            "max_distance": self.max_distance,
-            "edges": self.edges,
-            "detail": _codec.DETAILS[self.detail] or None,
-            "with_keys": self.keys or None,
-            "row_numbers": self.row_numbers or None,
-            "skip_invalid": self.skip_invalid or None,
-        }
-        if self.unit is not None:
-            query["unit"] = _inputs.choice(self.unit, _codec.UNITS, "unit")
-        if self.radius is not None and self.radius.ndim:
-            query["radii"] = self.radius[first:end]
-        elif self.radius is not None:
-            query["radius"] = float(self.radius)
-        if isinstance(self.source, range):
+    def request(self, first: int, end: int, generation: int, spans: Fields | None = None) -> Fields:
+        """The request for the rows from `first` to `end`. It has their `spans`, if in a region."""
+        query = self._fields.copy()
+        if generation:
+            query["generation"] = generation
+        if first_row := self.first_row + first:
+            query["first_row"] = first_row
+        if self.radii is not None:
+            query["radii"] = self.radii[first:end]
+        if spans is not None:
+            query.update(spans)
+        if self.table is None:
             query["own_rows"] = end - first
-        else:
-            query["dtype"] = _inputs.WIRE_DTYPES[self.source.dtype]
-            query["dimensions"] = self.source.dimensions
-            query["coordinates"] = self.source.rows(first, end, self.source.dtype)
+        elif spans is None:
+            query["coordinates"] = self.table.rows(first, end, self.dtype)
         return {"query": query}
 
 
@@ -154,39 +206,23 @@ class UnitConverter(NamedTuple):
 
 
 def checked_max_distance(max_distance: float, converter: UnitConverter) -> float:
-    if max_distance is np.inf:
-        return max_distance
+    if _inputs.is_plain_distance(max_distance):
+        return float(max_distance)
     return _inputs.distance(converter.converted(max_distance, "max_distance"), "max_distance")
 
 
-# Each of these checks some of a call's arguments, and returns them as fields of a Question.
-
-
-def knn_fields(k: int, max_distance: float, converter: UnitConverter) -> dict[str, Any]:
-    distance = checked_max_distance(max_distance, converter)
-    return {
-        "k": _inputs.integer(k, "k", 1, 32),
-        "max_distance": distance if distance < np.inf else None,
-    }
-
-
-def radius_fields(radius: ArrayLike, converter: UnitConverter) -> dict[str, Any]:
+def checked_radii(radius: ArrayLike, converter: UnitConverter) -> NDArray[np.float64]:
     radii = converter.converted(radius, "radii")
     skipped = None
     if converter.skip_invalid and converter.queries is not None and radii.values.ndim:
         skipped = converter.queries.skipped()
-    return {"radius": _inputs.distances(_inputs.unmasked(radii, "radii", skipped), "radii")}
+    return _inputs.distances(_inputs.unmasked(radii, "radii", skipped), "radii")
 
 
-def pair_fields(edges: ArrayLike, converter: UnitConverter) -> dict[str, Any]:
+def checked_edges(edges: ArrayLike, converter: UnitConverter) -> NDArray[np.float64]:
     array = _inputs.distances(converter.converted(edges, "edges"), "edges")
     if array.ndim != 1 or len(array) < 2:
         raise InvalidError(f"the edges must be a list of 2 or more, not the shape {array.shape}")
     if len(array) - 1 > MAX_BINS:
         raise LimitError(f"there are {len(array) - 1} bins, above the limit of {MAX_BINS}")
-    return {"edges": array}
-
-
-def output_fields(ids_only: bool, keys: bool, row_numbers: bool) -> dict[str, Any]:
-    detail = "ids" if ids_only else "full"
-    return {"detail": detail, "keys": bool(keys), "row_numbers": bool(row_numbers)}
+    return array

@@ -1,16 +1,16 @@
-"""The package's threads: calls in the background, and copies of large results."""
+"""The package's threads: calls in the background, and copies of large arrays."""
 
 import os
 import threading
 from _thread import start_new_thread
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from queue import SimpleQueue
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from ._errors import fork_error
 
@@ -19,6 +19,12 @@ R = TypeVar("R")
 
 # The most background calls that run at once. Later ones wait in a queue.
 MAX_CALLS = 16
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# With few cores, copy threads would only take turns with the caller and the server.
+COPY_THREADS = min(CORES * 3 // 4, 12) if CORES >= 4 else 0
+# The caller copies less than this sooner than threads can start.
+MIN_THREADED_BYTES = 4 << 20
 
 Job = Callable[[], None]
 
@@ -105,46 +111,68 @@ class CallPool:
 
 
 class CopyPool:
-    """Threads that copy one search's pieces into its result while the caller reads the next.
+    """Threads that copy one call's arrays while the caller goes on. They start as jobs need them.
 
     They share only queues and plain locks with the caller. An executor's locks are written in
     Python, so Ctrl-C can leave one held for good, and an executor takes no work once the main
     thread has ended. Without threads, the caller runs the jobs itself.
+
+    Once its `with` block has ended, no job is running or will run.
     """
 
     def __init__(self, threads: int) -> None:
+        self.threads = threads  # the most that it may start
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-        self._locks = [Lock() for _ in range(threads)]  # a thread holds its lock during a job
+        self._locks: list[Lock] = []  # a thread holds its lock during a job
+        self._pending = 0  # the jobs whose outcome the caller has not taken
         self._is_stopped = False
+        self._process = os.getpid()
 
-    def run(self, jobs: Iterable[Job]) -> None:
-        """Runs the jobs. Once it has returned or raised, no job is running or will run."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if self._process != os.getpid():
+            return  # a forked child has none of the threads, but their locks may be held
+        self._is_stopped = True
+        self._jobs.put(None)
+        for lock in self._locks:
+            with lock:
+                pass
+
+    def submit(self, job: Job) -> None:
+        """Waits while the threads are far behind. A job's exception comes from a later call."""
+        while not self._outcomes.empty() or self._pending > 2 * self.threads:
+            self.await_one()
+        if self._pending >= len(self._locks) < self.threads:
+            self._spawn()
+        if self._locks:
+            self._pending += 1
+            self._jobs.put(job)
+        else:
+            job()
+
+    def await_one(self) -> bool:
+        """Waits for any job to end. Returns False if there is none."""
+        if self._pending == 0:
+            return False
+        self._pending -= 1
+        if failure := self._outcomes.get():
+            raise failure
+        return True
+
+    def await_all(self) -> None:
+        while self.await_one():
+            pass
+
+    def _spawn(self) -> None:
+        self._locks.append(lock := Lock())
         try:
-            max_pending, pending = 2 * self._spawn(), 0
-            submit = self._jobs.put if max_pending else self._run_job
-            for job in jobs:
-                submit(job)
-                if pending < max_pending:
-                    pending += 1
-                else:
-                    self._await_one()
-            for _ in range(pending):
-                self._await_one()
-        finally:
-            self._is_stopped = True
-            self._jobs.put(None)
-            for lock in self._locks:
-                with lock:
-                    pass
-
-    def _spawn(self) -> int:
-        started = 0
-        with suppress(RuntimeError):  # Python is exiting, or the system has no more threads
-            for lock in self._locks:
-                start_new_thread(self._serve, (lock,))
-                started += 1
-        return started
+            start_new_thread(self._serve, (lock,))
+        except RuntimeError:  # Python is exiting, or the system has no more threads
+            self._locks.pop()
+            self.threads = len(self._locks)
 
     def _serve(self, lock: Lock) -> None:
         while job := self._jobs.get():
@@ -161,6 +189,7 @@ class CopyPool:
         else:
             self._outcomes.put(None)
 
-    def _await_one(self) -> None:
-        if failure := self._outcomes.get():
-            raise failure
+
+def copy_pool(size: int) -> CopyPool:
+    """A pool for copying about that many bytes."""
+    return CopyPool(COPY_THREADS if size >= MIN_THREADED_BYTES else 0)

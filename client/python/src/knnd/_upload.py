@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _codec, _inputs, _match
+from . import _codec, _inputs, _match, _region, _threads
 from ._codec import Fields
 from ._connection import Connection
 from ._deadline import TRANSIENT_ERRORS, Deadline
@@ -17,14 +18,21 @@ from ._errors import InvalidError, NotFoundError
 from ._inputs import F32, F64, I64, REALS, Table
 from ._match import Keywords, RaggedRows
 from ._pool import Owner, Pool, at_most_once
+from ._region import Slots
 from ._results import Index, Integers, decode_index
 from ._tables.points import PointReader, is_empty_table
+from ._threads import CopyPool
 
 _NAMES: dict[object, str] = {F32: "f32", F64: "f64", I64: "i64"}
 
 PIECE_BYTES = 1 << 20
 PIECE_ROWS = 1 << 15
 WINDOW = 16
+# Through a region. The server copies a piece this large on several threads, as the client does.
+SHARED_PIECE_BYTES = 8 << 20
+MIN_STRIPE_BYTES = 1 << 19
+# Enough to keep both ends busy. More would only touch more fresh pages.
+SHARED_WINDOW = 3
 
 RawPart = tuple[Any, ArrayLike | None]  # rows and labels, not yet checked
 Rows = Table | RaggedRows
@@ -125,9 +133,10 @@ class Upload:
                     request = connection.send({"upload_begin": begin})
                     connection.receive_last("done")
                     upload = request
+                    sender = PieceSender(connection, upload, dtype, begin["expected_rows"])
                     for part in chain([first], parts):
                         self._check(part[0], first[0], dtype)
-                        _append(connection, upload, part, dtype)
+                        sender.append(*part)
                     return self._commit(connection, upload, pool, owner)
             except (*TRANSIENT_ERRORS, NotFoundError) as failure:  # not found: the owner was lost
                 if upload is not None:  # an upload ends with its connection
@@ -142,7 +151,7 @@ class Upload:
         _await_replies(connection, 0)
         timeout_ms, reply = connection.deadline.timeout_ms, None
         try:
-            connection.send({"timeout_ms": timeout_ms, "upload_commit": {"upload": upload}})
+            connection.send({"upload_commit": {"upload": upload}}, timeout_ms)
             with at_most_once("the load may have taken effect"):
                 reply = connection.receive()
         finally:
@@ -209,27 +218,95 @@ def _await_replies(connection: Connection, max_open: int) -> None:
         connection.receive_last("done")
 
 
-def _next_piece(
-    connection: Connection, rows: Rows, first: int, dtype: np.dtype[Any], label_bytes: int
-) -> tuple[int, Fields]:
-    """Returns the end and the fields of a piece with as many rows from `first` as fit."""
-    if isinstance(rows, Table):
-        row_bytes = rows.dimensions * dtype.itemsize + label_bytes
-        end = first + connection.rows_per_request(row_bytes, PIECE_BYTES)
-        return end, {"coordinates": rows.rows(first, end, dtype)}
-    room = connection.rows_per_request(1, PIECE_BYTES)
-    end = first + rows.rows_that_fit(first, PIECE_ROWS, room, label_bytes)
-    columns = None if rows.value_columns is None else rows.bytes_of(rows.value_columns, first, end)
-    values = rows.bytes_of(rows.elements, first, end)
-    return end, {"coordinates": values, "lengths": rows.lengths(first, end), "columns": columns}
+def _copy_in_stripes(copies: CopyPool, to: NDArray[Any], values: NDArray[Any]) -> None:
+    stripes = max(min(copies.threads, to.nbytes // MIN_STRIPE_BYTES), 1)
+    step = -(-len(to) // stripes)
+    for at in range(0, len(to), step):
+        copies.submit(partial(_inputs.copy_rows, to[at : at + step], values[at : at + step]))
 
 
-def _append(connection: Connection, upload: int, part: Part, dtype: np.dtype[Any]) -> None:
-    (rows, labels), end = part, 0
-    label_bytes = 0 if labels is None else labels.itemsize
-    while (first := end) < len(rows):
-        _await_replies(connection, WINDOW - 1)
-        end, piece = _next_piece(connection, rows, first, dtype, label_bytes)
-        labelling = None if labels is None else labels[first:end]
-        connection.send({"upload_piece": {"upload": upload, "labels": labelling, **piece}})
-        connection.flush()  # the next part may reuse this one's memory
+class PieceSender:
+    """Sends the parts of an upload in pieces, through the connection's region where that pays."""
+
+    def __init__(
+        self, connection: Connection, upload: int, dtype: np.dtype[Any], expected_rows: int
+    ) -> None:
+        self._connection, self._upload, self._dtype = connection, upload, dtype
+        self._rows_left = expected_rows
+        self._slots: Slots | None = None
+
+    def append(self, rows: Rows, labels: Integers | None) -> None:
+        """Sends a part. It is no longer borrowed afterwards, so the next may reuse its memory."""
+        row_bytes = 0 if labels is None else labels.itemsize
+        if isinstance(rows, Table):
+            row_bytes += rows.dimensions * self._dtype.itemsize
+        # The rows of a match index are integers, and never go through a region.
+        if (
+            isinstance(rows, Table)
+            and self._dtype != I64
+            and (slots := self._slots_for(len(rows), row_bytes))
+        ):
+            self._send_shared(slots, rows, labels, row_bytes)
+        else:
+            self._send_inline(rows, labels, row_bytes)
+        self._rows_left -= len(rows)
+
+    def _slots_for(self, rows: int, row_bytes: int) -> Slots | None:
+        connection = self._connection
+        if rows * row_bytes < _region.MIN_SHARED_BYTES:
+            return None
+        if connection.wants_region(max(rows, self._rows_left) * row_bytes):
+            _await_replies(connection, 0)
+            connection.ask_for_region()
+        if self._slots is None and connection.region is not None:
+            self._slots = Slots(connection.region, SHARED_PIECE_BYTES)
+        return self._slots if self._slots and self._slots.capacity >= row_bytes else None
+
+    def _send_shared(
+        self, slots: Slots, table: Table, labels: Integers | None, row_bytes: int
+    ) -> None:
+        connection = self._connection
+        step = connection.rows_per_request(row_bytes, slots.capacity)
+        arrays: dict[str, tuple[NDArray[Any], np.dtype[Any]]]
+        arrays = {"shared_coordinates": (table.values, self._dtype)}
+        if labels is not None:
+            arrays["shared_labels"] = labels, I64
+        with _threads.copy_pool(len(table) * row_bytes) as copies:
+            for first in range(0, len(table), step):
+                connection.deadline.check()  # a forked child must not write to its parent's region
+                while connection.open_requests >= SHARED_WINDOW or not (slot := slots.take()):
+                    connection.receive_last("done")
+                piece: dict[str, Any] = {"upload": self._upload}
+                for name, (whole, dtype) in arrays.items():
+                    values = whole[first : first + step]
+                    array, piece[name] = slot.place(values.shape, dtype)
+                    _copy_in_stripes(copies, array, values)
+                copies.await_all()
+                connection.send({"upload_piece": piece}, slot=slot)
+                connection.flush()
+
+    def _send_inline(self, rows: Rows, labels: Integers | None, row_bytes: int) -> None:
+        connection, end = self._connection, 0
+        while (first := end) < len(rows):
+            _await_replies(connection, WINDOW - 1)
+            end, piece = self._next_piece(rows, first, row_bytes)
+            labelling = None if labels is None else labels[first:end]
+            fields = {"upload": self._upload, "labels": labelling, **piece}
+            connection.send({"upload_piece": fields})
+            connection.flush()
+
+    def _next_piece(self, rows: Rows, first: int, row_bytes: int) -> tuple[int, Fields]:
+        """Returns the end and the fields of a piece with as many rows from `first` as fit.
+
+        For ragged rows, `row_bytes` leaves out their values.
+        """
+        if isinstance(rows, Table):
+            end = first + self._connection.rows_per_request(row_bytes, PIECE_BYTES)
+            return end, {"coordinates": rows.rows(first, end, self._dtype)}
+        room = self._connection.rows_per_request(1, PIECE_BYTES)
+        end = first + rows.rows_that_fit(first, PIECE_ROWS, room, row_bytes)
+        columns = (
+            None if rows.value_columns is None else rows.bytes_of(rows.value_columns, first, end)
+        )
+        values = rows.bytes_of(rows.elements, first, end)
+        return end, {"coordinates": values, "lengths": rows.lengths(first, end), "columns": columns}

@@ -55,6 +55,7 @@ def connect(
     tls_name: str | None = None,
     timeout: float | None = None,
     retry_time: float = RETRY_TIME,
+    shared_memory: bool | None = None,
 ) -> "Client":
     """As knnd.connect(), for each address. Every worker reads the files and variables itself."""
     is_list = isinstance(addresses, Iterable) and not isinstance(addresses, str)
@@ -73,6 +74,7 @@ def connect(
         "tls_name": tls_name,
         "timeout": timeout,
         "retry_time": retry_time,
+        "shared_memory": shared_memory,
     }
     return Client(Servers(listed, options))
 
@@ -217,7 +219,7 @@ class Client:
     ) -> Delayed:
         """The knnd.Pairs of a row and a point at a distance in each bin, [low, high)."""
         search = Search(self._servers, name, queries, unit, skip_invalid, generation)
-        edges = _question.pair_fields(edges, search.converter)["edges"].copy()
+        edges = _question.checked_edges(edges, search.converter).copy()
         search.validate(Plain.pairs, edges)
         width = np.size(edges) + 1
         total = (

@@ -18,7 +18,7 @@ from .. import _inputs
 from .._client import Client
 from .._errors import InvalidError, NotFoundError, StaleError
 from .._inputs import Table
-from .._question import UnitConverter, radius_fields
+from .._question import UnitConverter, checked_radii
 from .._results import Doubles, Integers, Lists, Neighbours, Reals
 from .._tables.arrays import Mask
 from .._tables.points import for_index
@@ -76,7 +76,7 @@ class Batch:
             client.close()
 
     def radii(self, radius: ArrayLike) -> Doubles:
-        radii: Doubles = radius_fields(radius, self._converter)["radius"]
+        radii: Doubles = checked_radii(radius, self._converter)
         return radii
 
     def bounds(self, distances: ArrayLike) -> Doubles:

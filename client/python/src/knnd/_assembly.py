@@ -1,0 +1,234 @@
+"""Assembles a search's result from its pieces. None is returned until every row is written."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._errors import InvalidError
+from ._inputs import I64, U32
+from ._pipeline import Answers, Release
+from ._question import Question
+from ._results import Lists, Neighbours, Pairs
+from ._search import Piece, Search
+
+HUGE_PAGE_BYTES = 2 << 20
+# NumPy lets other threads run only during a write of some hundreds of elements.
+TOUCHED_BYTES = 4096
+# The first rows may have far longer lists than the rest. Room that stays unused is never touched.
+MAX_SPARE_NEIGHBOURS = 1 << 26
+
+Layout = tuple[tuple[int, ...], np.dtype[Any]] | None  # None for an array that was not asked for
+
+
+def _touch_last_page(part: NDArray[Any]) -> None:
+    """Faults in the last huge page that starts in a part of a new array.
+
+    The next part begins in that page. Its thread touches its own last page first, and then finds
+    this one ready; two threads that fault on one page would each clear a page of their own.
+    """
+    tail = (part.__array_interface__["data"][0] + part.nbytes) % HUGE_PAGE_BYTES
+    if 0 < tail <= part.nbytes:
+        part.reshape(-1).view(np.uint8)[-tail:][:TOUCHED_BYTES] = 0
+
+
+def _store_all(
+    search: Search,
+    answers: Iterator[tuple[Piece, Release]],
+    store: Callable[[Piece], None],
+    new_arrays: list[NDArray[Any]],
+) -> None:
+    def job(piece: Piece, release: Release) -> None:
+        for array in new_arrays if copies.threads else ():
+            _touch_last_page(array[piece.first : piece.first + piece.rows])
+        store(piece)
+        release()
+
+    copies = search.copies
+    for answer in answers:
+        copies.submit(partial(job, *answer))
+
+
+def _arrays(found: Neighbours) -> list[NDArray[Any] | None]:
+    return [found.ids, found.counts, found._distances, found._keys]
+
+
+def _layouts(question: Question, k: int, real: np.dtype[Any]) -> list[Layout]:
+    """The shapes and types of _arrays()."""
+    shape = question.rows, k
+    distances = (shape, real) if question.has_distances else None
+    return [(shape, I64), (shape[:1], I64), distances, (shape, real) if question.has_keys else None]
+
+
+def _allocate(layouts: list[Layout]) -> Neighbours:
+    arrays: list[Any] = [layout and np.empty(*layout) for layout in layouts]
+    ids, counts, distances, keys = arrays
+    return Neighbours(ids=ids, counts=counts, generation=0, _distances=distances, _keys=keys)
+
+
+def _checked_out(out: Neighbours, layouts: list[Layout]) -> Neighbours:
+    def fits(array: NDArray[Any] | None, layout: Layout) -> bool:
+        if array is None:
+            return layout is None
+        return (array.shape, array.dtype) == layout and array.flags.carray
+
+    if not isinstance(out, Neighbours) or not all(map(fits, _arrays(out), layouts)):
+        raise InvalidError("`out` must be the result of a search with the same shape and type")
+    return out
+
+
+def _store(found: Neighbours, piece: Piece) -> None:
+    rows, k = slice(piece.first, piece.first + piece.rows), found.ids.shape[1]
+    piece.check_counts(k)
+    found.counts[rows] = piece.counts
+    is_full = len(piece.ids) == piece.rows * k
+    # Positions are several times as fast to assign by as a mask.
+    present = None if is_full else np.flatnonzero(np.arange(k, dtype=U32) < piece.counts[:, None])
+    for table, values, padding in (
+        (found.ids, piece.ids, -1),
+        (found._distances, piece.distances, np.inf),
+        (found._keys, piece.keys, np.inf),
+    ):
+        if table is None:
+            continue
+        cells = table[rows].reshape(-1)
+        if present is None:
+            cells[:] = values
+        else:
+            cells[:] = padding
+            cells[present] = np.require(values, cells.dtype, "A")
+
+
+def _copy_of(search: Search, piece: Piece, k: int) -> Neighbours:
+    """The result that one piece of full rows makes."""
+    piece.check_counts(k)
+    question, shape = search.question, (piece.rows, k)
+    return Neighbours(
+        ids=piece.ids.reshape(shape).astype(I64),
+        counts=piece.counts.astype(I64),
+        generation=search.generation,
+        _distances=piece.distances.reshape(shape).copy() if question.has_distances else None,
+        _keys=piece.keys.reshape(shape).copy() if question.has_keys else None,
+    )
+
+
+def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
+    question, answers = search.question, search.answers()
+    try:
+        first = piece, _ = next(answers)  # the first piece tells the index's dtype
+        if out is None and piece.rows == question.rows and len(piece.ids) == piece.rows * k:
+            found = _copy_of(search, piece, k)
+            for empty, _ in answers:
+                empty.check_counts(k)
+            return found
+        layouts = _layouts(question, k, piece.distances.dtype)
+        found = _allocate(layouts) if out is None else _checked_out(out, layouts)
+        new_arrays = [each for each in _arrays(found) if out is None and each is not None]
+        _store_all(search, chain([first], answers), partial(_store, found), new_arrays)
+    finally:
+        answers.close()
+    return replace(found, generation=search.generation)
+
+
+def column(search: Search) -> NDArray[Any]:
+    """One number for each row: its count, or its k-th distance."""
+
+    def store(piece: Piece) -> None:
+        values = piece.counts if question.has_counts else piece.distances
+        found[piece.first : piece.first + piece.rows] = values
+
+    question = search.question
+    with closing(search.answers()) as answers:
+        first = piece, _ = next(answers)
+        found = np.empty(question.rows, I64 if question.has_counts else piece.distances.dtype)
+        _store_all(search, chain([first], answers), store, [found])
+    return found
+
+
+class _GrowingArray:
+    """An array that is sized by its share so far, and so is seldom copied."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._array, self._length = np.empty(0, dtype), 0
+
+    def extend(self, values: NDArray[Any], share: float) -> None:
+        start, self._length = self._length, self._length + len(values)
+        if self._length > len(self._array):
+            expected = min(self._length / share, self._length + MAX_SPARE_NEIGHBOURS)
+            grown = np.empty(int(expected * 1.5), self._array.dtype)
+            grown[:start] = self._array[:start]
+            self._array = grown
+        self._array[start : self._length] = values
+
+    def finish(self) -> NDArray[Any]:
+        self._array.resize(self._length, refcheck=False)
+        return self._array
+
+
+def _joined(search: Search, pieces: Iterator[Piece], rows: int) -> Lists:
+    """Joins the consecutive pieces of so many rows, while the server works on later ones."""
+    question, first = search.question, next(pieces)
+    offsets = np.zeros(rows + 1, np.int64)
+    real = first.distances.dtype
+    ids, distances, keys = _GrowingArray(np.int64), _GrowingArray(real), _GrowingArray(real)
+    for piece in chain([first], pieces):
+        start = 1 + piece.first - first.first
+        offsets[start:][: piece.rows] += piece.counts
+        for array, values in (ids, piece.ids), (distances, piece.distances), (keys, piece.keys):
+            array.extend(values, (start + piece.rows) / len(offsets))
+    return Lists(
+        ids=ids.finish(),
+        offsets=offsets.cumsum(),
+        generation=search.generation,
+        first_row=question.first_row + first.first,
+        continued=piece.continued,
+        _distances=distances.finish() if question.has_distances else None,
+        _keys=keys.finish() if question.has_keys else None,
+    )
+
+
+def _in_order(answers: Answers) -> Iterator[Piece]:
+    """Each piece once all earlier rows have come. Its memory is released when the next is taken."""
+    early: defaultdict[int, deque[tuple[Piece, Release]]] = defaultdict(deque)
+    row = 0
+    for answer in answers:
+        early[answer[0].first].append(answer)
+        while early.get(row):
+            piece, release = early[row].popleft()
+            yield piece
+            release()
+            row += piece.rows - piece.continued
+
+
+def lists(search: Search) -> Lists:
+    with closing(search.answers()) as answers:
+        return _joined(search, _in_order(answers), search.question.rows)
+
+
+def stream(search: Search) -> Generator[Lists, None, None]:
+    search.sends_timeout = False
+    search.deadline.restart_timeout()
+    with closing(search.answers()) as answers:
+        for piece, release in answers:
+            found = _joined(search, iter([piece]), piece.rows)
+            release()
+            if piece.rows > 0:
+                yield found
+                search.deadline.restart_timeout()
+
+
+def pairs(search: Search) -> Pairs:
+    counts, below, above = np.zeros(search.question.bins, np.int64), 0, 0
+    with closing(search.answers()) as answers:
+        for part, release in answers:
+            counts += part.counts
+            below += part.below
+            above += part.above
+            release()
+    return Pairs(counts=counts, below=below, above=above, generation=search.generation)

@@ -18,15 +18,8 @@
 #define WIRE_NAME_SIZE 16
 #define WIRE_PROOF_SIZE 16
 
-/* The arrays that Neighbours.shared has a struct wire_span for. */
-enum wire_array {
-    WIRE_COUNTS,
-    WIRE_IDS,
-    WIRE_LABELS,
-    WIRE_DISTANCES,
-    WIRE_KEYS,
-    WIRE_ARRAYS
-};
+/* Neighbours.shared has a struct wire_span for each of so many arrays. */
+#define WIRE_ARRAYS 5
 
 struct wire_span {
     uint64_t offset, size;

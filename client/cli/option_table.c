@@ -135,6 +135,8 @@ static const struct option_spec options[] = {
      "how long to measure (default: 5)"},
     {"--verify", "FILE", &option_text, AT(verify), FOR(BENCH),
      "the index's points, to check answers by a plain scan"},
+    {"--shared-memory", NULL, &option_flag, AT(shared_memory), FOR(BENCH),
+     "let large requests bypass the socket, as others do"},
     {"--self", NULL, &option_flag, AT(self), QUERY_COMMANDS,
      "in place of FILE: ask of each point, leaving itself out"},
     {"--skip-invalid", NULL, &option_flag, AT(skip_invalid), QUERY_COMMANDS,
@@ -304,6 +306,7 @@ void options_print_help(void)
     help_print_section(&knn_program, common, common->help, EVERY_COMMAND);
     puts("$KNND_SERVER, $KNND_TOKEN_FILE, $KNND_TLS (1 or 0), $KNND_TLS_CA, $KNND_TLS_KEY,\n"
          "$KNND_TLS_CERTIFICATE and $KNND_TLS_NAME stand in for options not given.\n"
+         "$KNND_SHARED_MEMORY=0 keeps to the socket of a server on this host.\n"
          "\n"
          "The exit status is 1 if the data or the server refuses, and 2 for a bad option.");
 }

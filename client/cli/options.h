@@ -92,6 +92,7 @@ struct options {
     uint32_t connections, request_size;
     double seconds, rate;
     const char *verify;
+    bool shared_memory;
 };
 
 extern const struct program knn_program;

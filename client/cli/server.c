@@ -194,15 +194,22 @@ static const char *first_tcp_address(const struct addresses *addresses)
 bool server_list_open(struct server_list *servers, const struct options *options)
 {
     const struct addresses *addresses = &options->servers;
-    const char *fault = options->private_daemon
-                            ? NULL
-                            : access_error(&options->access, first_tcp_address(addresses));
+    struct access given = options->access;
+    given.no_tls |= options->private_daemon;
+    /* A benchmark's figures are those of the network, unless it is told otherwise. */
+    if (options->command == BENCH)
+        given.shared_memory = options->shared_memory ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+    const char *fault = access_error(&given, first_tcp_address(addresses));
     *servers = (struct server_list){.count = fault == NULL ? MAX(addresses->count, 1) : 0};
     if (fault != NULL)
         return COMPLAIN("%s", fault);
     servers->each = allocate(servers->count, sizeof *servers->each);
-    if (!options->private_daemon)
-        servers->access = must(access_options(options->access, first_tcp_address(addresses)));
+    if (options->private_daemon) {
+        servers->access = must(knnd_options_new());
+        knnd_options_set_shared_memory(servers->access, access_shares_memory(&given));
+    } else {
+        servers->access = must(access_options(given, first_tcp_address(addresses)));
+    }
 
     size_t missed = 0;
     for (size_t i = 0; i < servers->count; i++)

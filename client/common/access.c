@@ -26,25 +26,34 @@ static bool may_speak_tls(const struct access *given, const char *address)
            !parsed.is_unix;
 }
 
-/* Sets `tls` or `no_tls` by $KNND_TLS. Returns false if that says neither. */
-static bool read_switch(struct access *access)
+#define SWITCH_WORDS " must be 1, yes, true or on; or 0, no, false or off"
+
+/* Reads a variable that is on, off or unset. Returns false if it is none of those. */
+static bool read_switch(const char *name, enum tristate *value)
 {
     static const char *const words[] = {"0", "1", "no", "yes", "false", "true", "off", "on"};
-    const char *word = or_variable(NULL, "KNND_TLS");
+    const char *word = or_variable(NULL, name);
+    *value = TRISTATE_AUTO;
     for (size_t i = 0; word != NULL && i < sizeof words / sizeof *words; i++) {
-        if (strcasecmp(word, words[i]) == 0) {
-            *(i % 2 == 1 ? &access->tls : &access->no_tls) = true;
-            return true;
-        }
+        if (strcasecmp(word, words[i]) == 0)
+            *value = i % 2 == 1 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     }
-    return word == NULL;
+    return word == NULL || *value != TRISTATE_AUTO;
 }
 
 const char *access_error(const struct access *given, const char *address)
 {
-    return !may_speak_tls(given, address) || read_switch(&(struct access){0})
-               ? NULL
-               : "$KNND_TLS must be 1, yes, true or on; or 0, no, false or off";
+    enum tristate value;
+    if (may_speak_tls(given, address) && !read_switch("KNND_TLS", &value))
+        return "$KNND_TLS" SWITCH_WORDS;
+    return read_switch("KNND_SHARED_MEMORY", &value) ? NULL : "$KNND_SHARED_MEMORY" SWITCH_WORDS;
+}
+
+bool access_shares_memory(const struct access *given)
+{
+    enum tristate variable;
+    read_switch("KNND_SHARED_MEMORY", &variable);
+    return tristate_resolve(given->shared_memory, tristate_resolve(variable, true));
 }
 
 bool access_asks_for_tls(const struct access *access)
@@ -57,7 +66,10 @@ knnd_options *access_options(struct access given, const char *address)
 {
     given.token_file = or_variable(given.token_file, "KNND_TOKEN_FILE");
     if (may_speak_tls(&given, address)) {
-        read_switch(&given);
+        enum tristate tls;
+        read_switch("KNND_TLS", &tls);
+        given.tls |= tls == TRISTATE_ALWAYS;
+        given.no_tls = tls == TRISTATE_NEVER;
         given.tls_ca = or_variable(given.tls_ca, "KNND_TLS_CA");
         given.tls_name = or_variable(given.tls_name, "KNND_TLS_NAME");
         /* The variable's key would not be that of a given certificate. */
@@ -70,6 +82,7 @@ knnd_options *access_options(struct access given, const char *address)
     knnd_options *options = knnd_options_new();
     if (options == NULL)
         return NULL;
+    knnd_options_set_shared_memory(options, access_shares_memory(&given));
     if (given.token_file != NULL)
         knnd_options_set_token_file(options, given.token_file);
     /* The key's file may hold the certificate too, and the other way round. */

@@ -24,7 +24,7 @@ extern "C" {
 #define KNND_API __attribute__((visibility("default")))
 
 typedef struct knnd_client knnd_client;       /* a connection */
-typedef struct knnd_options knnd_options;     /* a token, and settings for TLS */
+typedef struct knnd_options knnd_options;     /* a token, and other settings to connect with */
 typedef struct knnd_call knnd_call;           /* an operation under way, or its outcome */
 typedef struct knnd_query knnd_query;         /* a search's question, input and output */
 typedef struct knnd_histogram knnd_histogram; /* columns to count, and room for the counts */
@@ -175,6 +175,10 @@ KNND_API knnd_status knnd_options_set_tls_certificate(knnd_options *options,
 
 /* With TLS: the name or IP address for the server to prove, in place of the address's host. */
 KNND_API knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name);
+
+/* Whether large arrays may go through memory that is shared with a server on the same host, as they
+ * do by default. No answer depends on it. */
+KNND_API knnd_status knnd_options_set_shared_memory(knnd_options *options, bool allowed);
 
 /* ---- Calls ----
  *

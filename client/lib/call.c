@@ -175,6 +175,7 @@ struct request *call_request(knnd_call *call, Knnd__Request__BodyCase which, voi
     list_append(&client->requests, &request->in_client);
     list_append(&call->requests, &request->in_call);
     call->request_count++;
+    connection->region.moved += size;
     if (request_is_search(request))
         retry_spend(&client->retry);
     return request;

@@ -119,7 +119,8 @@ void client_cancel(knnd_client *client, uint64_t id)
 /* The oldest call that may make a request. */
 static knnd_call *next_sender(const knnd_client *client)
 {
-    if (!is_open(client) || retry_is_pausing(&client->retry))
+    if (!is_open(client) || retry_is_pausing(&client->retry) ||
+        client->connection.region.state == REGION_ASKED)
         return NULL;
     LIST_EACH (link, &client->sending) {
         knnd_call *call = CONTAINER_OF(link, knnd_call, in_sending);
@@ -161,6 +162,9 @@ static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
 {
     if (reply->id == 0 || reply->id > client->connection.last_id || !is_open(client))
         return connection_receive(&client->connection, reply);
+    struct client_region *region = &client->connection.region;
+    if (region->state == REGION_ASKED && reply->id == region->share_id)
+        region_accept(region, reply);
     /* Replies come roughly in order, so the search is short. A cancelled request is not found. */
     LIST_EACH (link, &client->requests) {
         struct request *request = CONTAINER_OF(link, struct request, in_client);
@@ -169,6 +173,8 @@ static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
             break;
         }
     }
+    if (!reply->more)
+        region_reclaim(region, reply->id);
     return true;
 }
 
@@ -191,6 +197,7 @@ static bool take_frames(knnd_client *client)
         if (reply == NULL)
             return FAIL(&connection->failure, KNND_PROTOCOL,
                         "the other end does not speak as knnd does");
+        connection->region.moved += size;
         if (!take_reply(client, reply))
             return false;
     }

@@ -68,6 +68,7 @@ struct request {
     uint64_t id;
     Knnd__Request__BodyCase body;
     size_t next_row, end_row; /* a search's rows that are still to be answered */
+    struct wire_span room;    /* for its results; empty unless it has one */
 };
 
 struct call_kind {
@@ -120,6 +121,11 @@ static inline bool request_is_search(const struct request *request)
 static inline knnd_call *call_at(struct list *link)
 {
     return CONTAINER_OF(link, knnd_call, in_client);
+}
+
+static inline struct client_region *region_of(const knnd_call *call)
+{
+    return &call->client->connection.region;
 }
 
 /* ---- client.c ---- */

@@ -99,6 +99,7 @@ static void close_connection(struct client_conn *connection)
 {
     forget_addresses(connection);
     channel_close(&connection->channel);
+    region_close(&connection->region);
     connection->state = CONNECTION_CLOSED;
     connection->deadline = NEVER;
 }
@@ -158,6 +159,21 @@ Knnd__Request connection_request(struct client_conn *connection, Knnd__Request__
     request.body_case = which;
     request.hello = body; /* every member of the union is a pointer to a message */
     return request;
+}
+
+bool connection_ask_for_region(struct client_conn *connection, uint64_t bytes)
+{
+    struct client_region *region = &connection->region;
+    uint8_t name[WIRE_NAME_SIZE];
+    Knnd__Share share = KNND__SHARE__INIT;
+    share.name = (ProtobufCBinaryData){sizeof name, name};
+    if (!region_is_due(region, bytes) || !region_ask(region, connection->channel.fd, &share))
+        return false;
+    Knnd__Request request = connection_request(connection, KNND__REQUEST__BODY_SHARE, &share);
+    region->share_id = request.id;
+    if (!channel_queue(&connection->channel, &request.base, false))
+        region_close(region);
+    return region->state == REGION_ASKED;
 }
 
 /* ---- The handshake ---- */
@@ -229,6 +245,8 @@ static void take_welcome(struct client_conn *connection, const Knnd__Welcome *we
     connection->server.max_frame = welcome->max_frame;
     connection->server.max_k = welcome->max_k;
     connection->server.instance = welcome->instance;
+    if (connection->options == NULL || !connection->options->no_shared_memory)
+        region_offer(&connection->region, welcome->max_region);
     connection->state = CONNECTION_OPEN;
     connection->has_been_open = true;
     connection->deadline = NEVER;

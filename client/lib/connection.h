@@ -7,8 +7,7 @@
 #define CLIENT_LIB_CONNECTION_H
 
 #include "client/lib/channel.h"
-#include "proto/address.h"
-#include "proto/knnd.pb-c.h"
+#include "client/lib/region.h"
 
 enum connection_state {
     CONNECTION_CLOSED,
@@ -30,7 +29,8 @@ struct client_conn {
     struct addrinfo *found, *untried; /* the host's addresses, while connecting */
     uint64_t serial;                  /* how many sockets there have been */
     struct channel channel;
-    uint64_t last_id; /* of a request; never reused, even on a later socket */
+    struct client_region region; /* which ends with the socket */
+    uint64_t last_id;            /* of a request; never reused, even on a later socket */
 
     struct {
         char version[64], device[256];
@@ -64,6 +64,10 @@ bool connection_advance(struct client_conn *connection);
 /* Wraps `body`, a message of the type that `which` names, in a request with the next id. */
 Knnd__Request connection_request(struct client_conn *connection, Knnd__Request__BodyCase which,
                                  void *body);
+
+/* Asks for a region if it is time to, for a call that has so many bytes to move. Returns whether it
+ * did: no call should then make a request until the reply has come. */
+bool connection_ask_for_region(struct client_conn *connection, uint64_t bytes);
 
 /* Takes a reply that belongs to no call: its id is 0 or was never sent, or the connection is not
  * open yet. */

@@ -186,6 +186,13 @@ knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name)
     return setter_status(options);
 }
 
+knnd_status knnd_options_set_shared_memory(knnd_options *options, bool allowed)
+{
+    if (may_change(options))
+        options->no_shared_memory = !allowed;
+    return setter_status(options);
+}
+
 SSL_CTX *options_system_context(knnd_options *options, struct failure *failure)
 {
     if (options->system_context != NULL)

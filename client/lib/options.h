@@ -1,4 +1,4 @@
-/* knnd_options: the token and TLS settings with which to connect. They are reference-counted, and
+/* knnd_options: the token and other settings with which to connect. They are reference-counted, and
  * immutable while any client holds them, so clients on any threads may share them. */
 #ifndef CLIENT_LIB_OPTIONS_H
 #define CLIENT_LIB_OPTIONS_H
@@ -15,7 +15,7 @@ struct knnd_options {
     char token[WIRE_MAX_TOKEN + 1];    /* empty for none */
     SSL_CTX *tls_context;              /* NULL unless TLS was asked for */
     _Atomic(SSL_CTX *) system_context; /* NULL until a token needs it */
-    bool has_authorities, no_tls;
+    bool has_authorities, no_tls, no_shared_memory;
     char name[256]; /* to verify, or empty for the address's host */
 };
 

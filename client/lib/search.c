@@ -1,35 +1,16 @@
 /* The search call: cuts a query's rows into pipelined requests, checks that each reply comes in its
  * place and from one generation, and resends what a failure left unanswered. */
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-#include "client/lib/query.h"
-
-/* Requests in flight: enough to keep the socket, the server's loop and its device all busy. */
-#define WINDOW 32
-/* A streamed index answers this many requests in about the time of one. */
-#define STREAMED_WINDOW 256
-
-/* The most in one request. The server must still see a full one as bulk. */
-struct request_limits {
-    size_t rows, bytes;
-    size_t results; /* rows x k */
-};
-
-/* Small enough for a reply to stay in a core's cache while it is read and stored. */
-static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
-/* Counts and k-th distances make small replies, but the device still finds every neighbour. */
-static const struct request_limits summary_limits = {1 << 15, 1 << 20, 1 << 20};
-/* Large, because the next request waits for this one's last piece. */
-static const struct request_limits list_limits = {1 << 16, 1 << 20, 1 << 22};
+#include "client/lib/plan.h"
 
 struct search_call {
     knnd_call call;
     knnd_query query;
     size_t sent; /* how many rows have been sent at least once */
-    bool is_streamed;
-    knnd_dtype dtype; /* of the replies, or 0 before the first */
+    struct planner planner;
     struct resume_point resume;
 };
 
@@ -71,8 +52,12 @@ static void put_question(Knnd__Query *body, const knnd_query *query, size_t firs
 }
 
 static struct request *request_points(knnd_call *call, const knnd_query *query, size_t first,
-                                      size_t rows)
+                                      struct plan plan)
 {
+    size_t rows = plan.rows;
+    ProtobufCBinaryData points = bytes_of(query->points, query_point_size(query), first, rows);
+    Knnd__Span shared_points = span_of(plan.offset, points.len);
+    Knnd__Span room = span_of(plan.offset + plan.size - plan.room_size, plan.room_size);
     Knnd__Query body = KNND__QUERY__INIT;
     body.name = (char *)query->index;
     body.generation = call->generation;
@@ -81,13 +66,29 @@ static struct request *request_points(knnd_call *call, const knnd_query *query, 
     if (query->source == SOURCE_OWN_ROWS) {
         body.source_case = KNND__QUERY__SOURCE_OWN_ROWS;
         body.own_rows = (uint32_t)rows;
+    } else if (plan.size > 0) {
+        body.source_case = KNND__QUERY__SOURCE_SHARED_COORDINATES;
+        body.shared_coordinates = &shared_points;
     } else {
         body.source_case = KNND__QUERY__SOURCE_COORDINATES;
-        body.coordinates = bytes_of(query->points, query_point_size(query), first, rows);
+        body.coordinates = points;
+    }
+    if (query->source == SOURCE_POINTS) {
         body.dtype = (Knnd__Dtype)query->dtype;
         body.dimensions = query->dimensions;
     }
-    return call_request(call, KNND__REQUEST__BODY_QUERY, &body);
+    if (plan.room_size > 0) {
+        body.destination_case = KNND__QUERY__DESTINATION_ROOM;
+        body.room = &room;
+    }
+
+    struct request *request = call_request(call, KNND__REQUEST__BODY_QUERY, &body);
+    if (request != NULL && plan.size > 0) {
+        request->room = (struct wire_span){room.offset, room.size};
+        region_lend(region_of(call), request->id, plan.offset, plan.size);
+        region_write(region_of(call), plan.offset, points);
+    }
+    return request;
 }
 
 _Static_assert(sizeof(knnd_item) == 24, "items lie on the wire as they do in memory");
@@ -111,45 +112,19 @@ static struct request *request_matches(knnd_call *call, const knnd_query *query,
     return request;
 }
 
-static const struct request_limits *limits_for(const struct output *output)
-{
-    if (output->kind == OUTPUT_LISTS)
-        return &list_limits;
-    Knnd__Detail detail = output_detail(output);
-    bool has_ids = detail == KNND__DETAIL__DETAIL_FULL || detail == KNND__DETAIL__DETAIL_IDS;
-    return has_ids || output->kind == OUTPUT_MATCHES ? &neighbour_limits : &summary_limits;
-}
-
-/* How many of the rows from `first` up to `end` one request may hold. */
-static size_t rows_per_request(const struct search_call *search, size_t first, size_t end)
-{
-    const knnd_query *query = &search->query;
-    const struct request_limits *most = limits_for(&query->output);
-    size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
-    size_t edges = query->output.kind == OUTPUT_PAIRS ? query->edge_count * sizeof(double) : 0;
-    size_t rows =
-        array_rows_per_request(&search->call, query_point_size(query) + radius, most->bytes, edges);
-    if (query_has_k(query))
-        rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
-    rows = MIN(MIN(rows, most->rows), end - first);
-    return query_is_match(query)
-               ? ragged_rows_per_request(&search->call, &query->ragged, first, rows,
-                                         (struct ragged_budget){.bytes = most->bytes})
-               : rows;
-}
-
 /* Requests as many rows from `*next` up to `end` as fit, and moves `*next` past them. Returns false
  * if that fails the call. */
 static bool request_rows(struct search_call *search, size_t *next, size_t end)
 {
     const knnd_query *query = &search->query;
-    size_t rows = rows_per_request(search, *next, end);
-    struct request *request = (query_is_match(query) ? request_matches : request_points)(
-        &search->call, query, *next, rows);
+    struct plan plan = plan_request(&search->planner, *next, end);
+    struct request *request = query_is_match(query)
+                                  ? request_matches(&search->call, query, *next, plan.rows)
+                                  : request_points(&search->call, query, *next, plan);
     if (request == NULL)
         return false;
     request->next_row = *next;
-    request->end_row = *next += rows;
+    request->end_row = *next += plan.rows;
     search->resume.seen = 0;
     return true;
 }
@@ -157,6 +132,9 @@ static bool request_rows(struct search_call *search, size_t *next, size_t end)
 static void produce(knnd_call *call)
 {
     struct search_call *search = search_of(call);
+    size_t expected = plan_expected_bytes(&search->planner, search->sent);
+    if (connection_ask_for_region(&call->client->connection, expected))
+        return;
     if (list_empty(&call->to_resend)) {
         request_rows(search, &search->sent, search->query.rows);
     } else {
@@ -172,12 +150,14 @@ static void produce(knnd_call *call)
 }
 
 /* Requests are answered in any order, but lists must be delivered in order, so they have one
- * request in flight. So has a search that waits for a server to recover. */
+ * request in flight. So has a search that waits for a server to recover. A search waits for a block
+ * of the region only while it has a request in flight, so that others cannot starve it. */
 static bool is_ready(const knnd_call *call)
 {
-    bool one_by_one = query_of(call)->output.kind == OUTPUT_LISTS || call_is_retrying(call);
-    bool is_streamed = search_of(call)->is_streamed;
-    return call->request_count < (one_by_one ? 1 : is_streamed ? STREAMED_WINDOW : WINDOW);
+    const struct search_call *search = search_of(call);
+    bool one_by_one = search->query.output.kind == OUTPUT_LISTS || call_is_retrying(call);
+    return call->request_count == 0 ||
+           (!one_by_one && plan_allows_more(&search->planner, search->sent));
 }
 
 /* ---- Replies ---- */
@@ -186,7 +166,7 @@ static bool is_ready(const knnd_call *call)
  * may be used. */
 static bool pin_generation(knnd_call *call, uint64_t generation, bool is_streamed)
 {
-    search_of(call)->is_streamed = is_streamed;
+    search_of(call)->planner.index.is_streamed = is_streamed;
     call->client->saw_streamed = is_streamed;
     if (generation == 0)
         call_fail_bad_reply(call);
@@ -218,21 +198,29 @@ static bool consume_piece(knnd_call *call, struct request *request, const Knnd__
     struct search_call *search = search_of(call);
     const knnd_query *query = query_of(call);
     const struct output *output = &query->output;
-    struct piece piece;
-    if (reply->body_case != KNND__REPLY__BODY_NEIGHBOURS ||
-        !piece_check(&piece, reply->neighbours, query) ||
-        !comes_next(request, piece.message->first_row, piece.rows, reply->more) ||
-        (piece.message->continued && !reply->more))
+    if (reply->body_case != KNND__REPLY__BODY_NEIGHBOURS)
         return false;
-    if (!pin_generation(call, piece.message->generation, piece.message->streamed))
+    Knnd__Neighbours message = *reply->neighbours;
+    int failure =
+        message.shared.len > 0 ? region_resolve(region_of(call), request->room, &message) : 0;
+    if (failure == ENOMEM)
+        call_fail_no_memory(call);
+    struct piece piece;
+    if (failure != 0 || !piece_check(&piece, &message, query) ||
+        !comes_next(request, message.first_row, piece.rows, reply->more) ||
+        (message.continued && !reply->more))
+        return false;
+    if (!pin_generation(call, message.generation, message.streamed))
         return true;
 
-    if (search->dtype != 0 && search->dtype != piece.dtype)
+    struct index_traits *index = &search->planner.index;
+    if (index->dtype != 0 && index->dtype != piece.dtype)
         return false;
-    search->dtype = piece.dtype;
+    index->dtype = piece.dtype;
+    index->has_row_numbers |= message.ids.len > 0;
 
     /* Advance first, because a failure frees the request. */
-    size_t first_row = advance(request, piece.rows - (piece.message->continued ? 1 : 0));
+    size_t first_row = advance(request, piece.rows - (message.continued ? 1 : 0));
     if (output_has_keys(output) && piece.dtype == KNND_F64 && output->dtype == KNND_F32)
         call_fail(call, KNND_INVALID, "index '%s' is float64, so its keys need KNND_F64",
                   query->index);
@@ -290,7 +278,8 @@ knnd_call *knnd_start_search(knnd_client *client, const knnd_query *query)
     if (call == NULL)
         return NULL;
     search_of(call)->query = *query;
-    search_of(call)->is_streamed = client->saw_streamed;
+    search_of(call)->planner =
+        (struct planner){call, query_of(call), {.is_streamed = client->saw_streamed}};
     call->generation = query->generation;
     call->owner = owner_of(&client->owner, query->index);
 

@@ -211,6 +211,9 @@ knnd_status knnd_load(knnd_client *client, const char *name, knnd_dtype dtype, c
 
 /* Large enough to amortise a request, and small enough that several overlap. */
 #define PIECE_BYTES ((size_t)2 << 20)
+/* Through a region: large enough for the server to copy on several threads. */
+#define SHARED_PIECE_BYTES ((size_t)8 << 20)
+#define SHARED_WINDOW 3
 #define ADVICE_TO_RELOAD "; that ends the upload, so load the index again"
 
 struct upload_call {
@@ -230,27 +233,94 @@ static struct upload_call *upload_call_of(const knnd_call *call)
     return CONTAINER_OF(call, struct upload_call, call);
 }
 
-/* Appends have no window, which keeps their rows in order. A commit waits until all have succeeded,
- * so that it cannot publish an index with rows missing. */
+static size_t row_size_of(const struct upload_call *self)
+{
+    const Knnd__UploadBegin *begin = &self->upload->begin;
+    return begin->dimensions * real_size((knnd_dtype)begin->dtype);
+}
+
+static size_t label_size_of(const struct upload_call *self)
+{
+    return self->labels != NULL ? sizeof *self->labels : 0;
+}
+
+/* The bytes that so many rows could move through a region. */
+static size_t shareable_bytes(const struct upload_call *self, size_t rows)
+{
+    bool is_match = self->upload->begin.metric == KNND__METRIC__METRIC_MATCH;
+    return is_match || self->points == NULL ? 0 : rows * (row_size_of(self) + label_size_of(self));
+}
+
+/* The rows of the next piece through the region, or 0 if the socket suits it better. */
+static size_t shared_rows(const struct upload_call *self)
+{
+    size_t rest = self->rows - self->sent, each = shareable_bytes(self, 1);
+    if (rest * each < MIN_SHARED_BYTES)
+        return 0;
+    size_t most = MIN(region_size(region_of(&self->call)) / SHARED_WINDOW, SHARED_PIECE_BYTES);
+    size_t rows = MIN(rest, array_rows_per_request(&self->call, each, most, 0));
+    return most >= MIN_SHARED_BYTES ? rows : 0;
+}
+
+/* Rows must go in order. An append waits for a block of the region only while it has a piece in
+ * flight, so that other calls cannot starve it. */
+static bool may_append(const struct upload_call *self)
+{
+    const struct list *earlier = self->in_upload.previous;
+    if (earlier != &self->upload->calls &&
+        !list_empty(&CONTAINER_OF(earlier, struct upload_call, in_upload)->call.in_sending))
+        return false;
+    size_t size = shareable_bytes(self, shared_rows(self)), offset;
+    return size == 0 || self->call.request_count == 0 ||
+           (self->call.request_count < SHARED_WINDOW &&
+            region_find(region_of(&self->call), size, &offset));
+}
+
+/* A commit waits until all appends have succeeded, so that it cannot publish an index with rows
+ * missing. */
 static bool is_ready(const knnd_call *call)
 {
     const struct upload_call *self = upload_call_of(call);
     const knnd_upload *upload = self->upload;
-    if (upload->has_failed || (upload->id != 0 && !self->is_commit))
+    if (upload->has_failed)
         return true;
+    if (upload->id != 0 && !self->is_commit)
+        return may_append(self);
     return upload->calls.next == &self->in_upload && call->request_count == 0;
 }
 
-/* Sends as many of the next rows as fit in a request. */
-static void send_piece(struct upload_call *self)
+/* Sends so many of the next rows through the region, at that offset. */
+static void send_shared(struct upload_call *self, size_t rows, size_t offset)
+{
+    ProtobufCBinaryData points = bytes_of(self->points, row_size_of(self), self->sent, rows);
+    ProtobufCBinaryData labels = bytes_of(self->labels, label_size_of(self), self->sent, rows);
+    Knnd__Span shared_points = span_of(offset, points.len);
+    Knnd__Span shared_labels = span_of(offset + points.len, labels.len);
+    Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
+    piece.upload = self->upload->id;
+    piece.coordinates_place_case = KNND__UPLOAD_PIECE__COORDINATES_PLACE_SHARED_COORDINATES;
+    piece.shared_coordinates = &shared_points;
+    piece.labels_place_case = KNND__UPLOAD_PIECE__LABELS_PLACE_SHARED_LABELS;
+    piece.shared_labels = &shared_labels;
+
+    struct client_region *region = region_of(&self->call);
+    struct request *request = call_request(&self->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
+    if (request != NULL) {
+        region_lend(region, request->id, offset, points.len + labels.len);
+        region_write(region, shared_points.offset, points);
+        region_write(region, shared_labels.offset, labels);
+    }
+}
+
+/* Sends as many of the next rows as fit in a frame, and returns how many. */
+static size_t send_inline(struct upload_call *self)
 {
     Knnd__UploadPiece piece = KNND__UPLOAD_PIECE__INIT;
-    const Knnd__UploadBegin *begin = &self->upload->begin;
     bool is_table = self->values.offsets == NULL;
-    size_t label_size = self->labels != NULL ? sizeof *self->labels : 0;
+    size_t label_size = label_size_of(self);
     size_t rows = self->rows - self->sent;
     if (is_table) {
-        size_t row_size = begin->dimensions * real_size((knnd_dtype)begin->dtype);
+        size_t row_size = row_size_of(self);
         size_t most = array_rows_per_request(&self->call, row_size + label_size, PIECE_BYTES, 0);
         rows = MIN(rows, most);
         piece.coordinates = bytes_of(self->points, row_size, self->sent, rows);
@@ -266,7 +336,22 @@ static void send_piece(struct upload_call *self)
     if (is_table || ragged_lengths(&self->call, &self->values, self->sent, rows, &piece.lengths))
         call_request(&self->call, KNND__REQUEST__BODY_UPLOAD_PIECE, &piece);
     free(piece.lengths.data);
+    return rows;
+}
 
+static void send_piece(struct upload_call *self)
+{
+    size_t rest = self->rows - self->sent;
+    size_t expected = shareable_bytes(self, MAX(rest, self->upload->begin.expected_rows));
+    if (shareable_bytes(self, rest) >= MIN_SHARED_BYTES &&
+        connection_ask_for_region(&self->call.client->connection, expected))
+        return;
+
+    size_t rows = shared_rows(self), offset;
+    if (rows > 0 && region_find(region_of(&self->call), shareable_bytes(self, rows), &offset))
+        send_shared(self, rows, offset);
+    else
+        rows = send_inline(self);
     self->sent += rows;
     if (self->sent == self->rows)
         call_sent_all(&self->call);

@@ -98,6 +98,7 @@ knnd_status knnd_options_set_token(knnd_options *options, const char *token);
 knnd_status knnd_options_set_token_file(knnd_options *options, const char *path);
 knnd_status knnd_options_set_tls(knnd_options *options, const char *authorities);
 knnd_status knnd_options_set_no_tls(knnd_options *options);
+knnd_status knnd_options_set_shared_memory(knnd_options *options, bool allowed);
 knnd_status knnd_options_set_tls_certificate(knnd_options *options, const char *certificate,
                                              const char *key);
 knnd_status knnd_options_set_tls_name(knnd_options *options, const char *name);

@@ -39,6 +39,11 @@ test_library_connections = executable(
   'library/connections.c',
   dependencies: library_fixture,
 )
+test_library_sharing = executable(
+  'test-library-sharing',
+  'library/sharing.c',
+  dependencies: library_fixture,
+)
 test_connect = executable('test-connect', 'library/connect.c', dependencies: client)
 
 # For the tests' own client, which is stock protobuf.
@@ -76,6 +81,7 @@ if pytest.found()
       test_kernels,
       test_library,
       test_library_connections,
+      test_library_sharing,
       test_library_matches,
       test_library_questions,
       faulty_knnd,

@@ -24,6 +24,7 @@ core = declare_dependency(
     'catalogue/reserve.c',
     'catalogue/restore.c',
     'catalogue/upload.c',
+    'queries/pager.c',
     'queries/point_search.c',
     'queries/search.c',
     'scheduler/batcher.c',

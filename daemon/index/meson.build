@@ -5,6 +5,7 @@ index = declare_dependency(
     'index',
     'dataset.c',
     'histogram.c',
+    'neighbour_sort.c',
     'points.c',
     'quickselect.c',
     'scan.c',

@@ -11,6 +11,7 @@ units = {
   'reserve': core,
   'joint_plan': core,
   'load_balancing': core,
+  'pager': core,
   'batcher': core,
   'device_monitor': core,
   'decimal': formats,

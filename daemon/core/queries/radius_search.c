@@ -2,7 +2,7 @@
  *
  * One step counts them for a run of queries. For lists, more steps follow, each for as many of
  * those queries as fill a piece, with exactly enough results for each. A list that is too long for
- * that goes in pages, each the next nearest after the last.
+ * that goes in pages: see pager.h.
  *
  * Where the tree prunes nothing, that would read every point twice. So there the first step lists
  * too, with the same room for each query. The search keeps the lists that fit, and the later steps
@@ -11,6 +11,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/core/queries/pager.h"
 #include "daemon/core/queries/point_search.h"
 
 /* The most queries that are counted ahead of their lists. */
@@ -19,16 +20,19 @@
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 /* So that a small index, which is quick to build, has lists of each kind. */
-#define PAGE 30U
+#define LONG_LIST 16U
+#define MAX_PAGE 26U
 #define SHORT_LIST 5U
 #define KEEPS_LISTS(tree) ((tree)->shape.dimensions % 2 == 0)
 #else
-#define PAGE MAX_K
+#define LONG_LIST MAX_K
+#define MAX_PAGE (1U << 19)
 #define SHORT_LIST 128U
 #define KEEPS_LISTS(tree) prunes_nothing(&(tree)->prune_stats)
 #endif
 
-_Static_assert(3 * sizeof(double) * PAGE < PIECE_BYTES, "a page fits a piece in any format");
+_Static_assert(3 * sizeof(double) * LONG_LIST < PIECE_BYTES, "it fits a piece in any format");
+_Static_assert(SCRATCH_BYTES >= NEIGHBOUR_SORT_BYTES * MAX_PAGE, "a worker can sort a page");
 
 struct radius_search {
     struct point_search points;
@@ -42,9 +46,7 @@ struct radius_search {
     char *kept_keys;
     uint32_t *kept_ids;
 
-    /* Of a list that goes in pages: how much has gone, and where the rest begins. */
-    uint32_t paged, next_id;
-    uint64_t next_key;
+    struct pager pager; /* of a list of more than LONG_LIST */
 };
 
 static bool wants_lists(const struct radius_search *self)
@@ -151,6 +153,34 @@ static size_t plan_count(struct radius_search *self)
     return wants_lists(self) ? 0 : item->queries * sizeof(uint32_t);
 }
 
+static void start_pages(struct radius_search *self)
+{
+    const struct point_search *points = &self->points;
+    const uint64_t *starts = next_starts(self);
+    size_t fitting = (PIECE_BYTES - neighbours_size(points, 1, 0)) / neighbours_size(points, 0, 1);
+    self->pager = (struct pager){
+        .length = (uint32_t)(starts[1] - starts[0]),
+        .max_key = self->radii == NULL ? self->max_key
+                                       : largest_key_within(&points->converter,
+                                                            self->radii[points->search.answered]),
+        .selected = LONG_LIST,
+        .room = (uint32_t)MIN(fitting, MAX_PAGE),
+    };
+    pager_start(&self->pager);
+}
+
+static size_t plan_page(struct radius_search *self)
+{
+    struct work_item *item = &self->points.search.item;
+    if (!pager_has_more(&self->pager))
+        start_pages(self);
+    item->op = self->pager.next.selects ? &knn_select_op : &range_list_op;
+    item->result_starts = NULL;
+    item->group.k = self->pager.next.results;
+    item->queries = 1;
+    return neighbours_size(&self->points, 1, item->group.k);
+}
+
 /* Plans whole lists, or else a page of the next one. */
 static size_t plan_lists(struct radius_search *self)
 {
@@ -158,15 +188,17 @@ static size_t plan_lists(struct radius_search *self)
     struct work_item *item = &self->points.search.item;
     const uint64_t *starts = next_starts(self);
     uint32_t whole = 0, counted = self->counted_end - points->search.answered;
-    while (whole < counted && starts[whole + 1] - starts[whole] <= PAGE &&
+    while (whole < counted && starts[whole + 1] - starts[whole] <= LONG_LIST &&
            neighbours_size(points, whole + 1, starts[whole + 1] - starts[0]) <= PIECE_BYTES)
         whole++;
+    if (whole == 0)
+        return plan_page(self);
 
-    item->op = whole > 0 ? &range_list_op : &knn_select_op;
-    item->result_starts = whole > 0 ? starts : NULL;
-    item->group.k = whole > 0 ? 0 : PAGE;
-    item->queries = MAX(whole, 1);
-    return neighbours_size(points, item->queries, work_item_results(item, item->queries));
+    item->op = &range_list_op;
+    item->result_starts = starts;
+    item->group.k = 0;
+    item->queries = whole;
+    return neighbours_size(points, whole, work_item_results(item, whole));
 }
 
 static size_t plan(struct search *search)
@@ -211,9 +243,12 @@ static void fill(struct search *search, struct batch *batch)
         set_own_radii(self, ranges);
     if (search->item.result_starts != NULL)
         place_lists(self, ranges);
-    if (self->paged > 0) { /* a page is the step's only query */
-        ranges->first_key = self->next_key;
-        ranges->first_id = self->next_id;
+    if (pager_has_more(&self->pager)) { /* a page is the step's only query */
+        const struct page *page = &self->pager.next;
+        ranges->first_key = page->first.key;
+        ranges->first_id = page->first.id;
+        ranges->last_key = page->last.key;
+        ranges->last_id = page->last.id;
     }
 }
 
@@ -267,21 +302,16 @@ static void answer_lists(struct radius_search *self, struct neighbour_lists list
     neighbours_reply(&self->points, lists, scratch);
 }
 
-static void answer_page(struct radius_search *self, struct neighbour_lists page,
-                        struct neighbour_scratch *scratch)
+static void answer_page(struct radius_search *self, struct neighbour_lists page, void *scratch)
 {
-    const uint64_t *starts = next_starts(self);
-    uint32_t left = (uint32_t)(starts[1] - starts[0]) - self->paged, count = MIN(left, PAGE);
-    self->next_key = 0;
-    memcpy(&self->next_key, (const char *)page.keys + (count - 1) * key_size(self), key_size(self));
-    self->next_id = page.ids[count - 1] + 1;
-    self->paged = count < left ? self->paged + count : 0;
-
+    const struct neighbour_row row = {self->points.converter.type, page.keys, page.ids};
+    uint32_t count = pager_advance(&self->pager, row, scratch);
     page.rows = 1;
     page.results = count;
     page.counts = &count;
-    page.continued = count < left;
-    neighbours_reply(&self->points, page, scratch);
+    page.continued = pager_has_more(&self->pager);
+    if (count > 0)
+        neighbours_reply(&self->points, page, scratch);
 }
 
 static void answer(struct search *search, struct batch *batch, void *scratch)

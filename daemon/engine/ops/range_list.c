@@ -1,5 +1,6 @@
-/* OP_RANGE_LIST: the points in each query's key range, in order. A range without room for them all
- * gets none. The bits of the first key of a range that gets none are its count of points. */
+/* OP_RANGE_LIST: the points in each query's key range, in order unless it has more than MAX_K
+ * results. A range without room for them all gets none. The bits of the first key of a range that
+ * gets none are its count of points. */
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/ops/select.h"

@@ -33,9 +33,11 @@ bool select_narrow(const struct exec *exec)
                             .counters = exec_buffer(exec, BUF_COUNTERS)));
 }
 
-/* The bytes that the bitonic network reads for a row of so many results. */
+/* The bytes that the bitonic network reads for a row of so many results, or that pad it. */
 static double sorting_size(uint32_t results)
 {
+    if (results > MAX_K)
+        return (double)results * sizeof(cl_uint);
     unsigned stages = 32 - (unsigned)__builtin_clz(results | 1);
     return (results + 1.0) * stages * (stages + 1) / 2 * 2 * sizeof(cl_uint);
 }
@@ -54,15 +56,16 @@ static bool sort_rows(const struct exec *exec, enum sort_build build, cl_uint fe
                 rows++;
             }
         }
-        ok = bytes == 0 ||
-             (exec_reserve(exec, bytes) &&
-              exec_launch(exec, end - first,
-                          CALL_BUILD(build, sort_rows,
-                                     .key_ranges = exec_buffer(exec, BUF_KEY_RANGES),
-                                     .first_row = first, .end_row = end,
-                                     .filled = exec_buffer(exec, BUF_FILLED), .fewest = fewest,
-                                     .most = most, .output = exec_buffer(exec, BUF_OUTPUT),
-                                     .result_count = batch->used.results)));
+        ok =
+            bytes == 0 ||
+            (exec_reserve(exec, bytes) &&
+             exec_launch(
+                 exec, end - first,
+                 CALL_BUILD(build, sort_rows, .key_ranges = exec_buffer(exec, BUF_KEY_RANGES),
+                            .first_row = first, .end_row = end,
+                            .filled = exec_buffer(exec, BUF_FILLED), .fewest = fewest, .most = most,
+                            .most_sorted = MAX_K, .output = exec_buffer(exec, BUF_OUTPUT),
+                            .result_count = batch->used.results)));
     }
     return ok;
 }

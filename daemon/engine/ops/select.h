@@ -12,7 +12,8 @@ bool select_compile_sort(const struct compilation *compilation);
  * another pass. */
 bool select_narrow(const struct exec *exec);
 
-/* Sorts the results that each query has filled, and pads the rest. */
+/* Sorts the results that each query has filled, and pads the rest. A row of more than MAX_K results
+ * would take one work-group too long, and is left for neighbour_sort(). */
 bool select_sort(const struct exec *exec);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/engine/selftest/trial.h"
+#include "daemon/index/neighbour_sort.h"
 
 /* Splitting a larger batch would take far too long. */
 #define MOST_SPLIT_QUERIES 10000
@@ -143,6 +144,23 @@ static bool check_trace(const struct range_test *test, uint32_t row, struct erro
     return true;
 }
 
+static bool sort_if_long(const struct range_test *test, const struct key_range *range,
+                         struct error *error)
+{
+    if (range->results <= MAX_K)
+        return true;
+    enum scalar type = test->fixture->converter.type;
+    const struct neighbour_row row = {
+        type, (char *)test->batch->keys + range->first_result * scalar_size(type),
+        test->batch->ids + range->first_result};
+    void *scratch = malloc(range->results * NEIGHBOUR_SORT_BYTES);
+    if (scratch == NULL)
+        return error_no_memory(error);
+    neighbour_sort(row, range->results, scratch);
+    free(scratch);
+    return true;
+}
+
 static bool check_query(const struct range_test *test, uint32_t row, struct error *error)
 {
     const struct batch *batch = test->batch;
@@ -164,7 +182,8 @@ static bool check_query(const struct range_test *test, uint32_t row, struct erro
         return FAIL(error, ERROR_WRONG_ANSWER,
                     "it counts %" PRIu64 " points that have no room, but a scan finds %" PRIu64,
                     count, test->totals[row]);
-    return scan_matches(type, range->results, (char *)batch->keys + offset, batch->ids + first,
+    return sort_if_long(test, range, error) &&
+           scan_matches(type, range->results, (char *)batch->keys + offset, batch->ids + first,
                         test->lengths[row], test->keys + offset, test->ids + first, error);
 }
 

@@ -1,11 +1,13 @@
 """Lists and counts within a radius that take more than one piece."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
-from wire import joined
+from programs import Daemon
+from wire import Client, joined
 
 pytestmark = pytest.mark.data_only
 
@@ -58,6 +60,35 @@ def test_pages_in_the_largest_and_smallest_forms(client):
     assert np.array_equal(full.distances, np.sqrt(keys[order]))
     bare = client.ask("tied", [(11, 11)] * 2, radius=99, detail="DETAIL_IDS", row_numbers=True)
     assert np.array_equal(bare.ids, order)
+
+
+ROWS = 800_000
+# Integers, whose keys are exact; and the most steps that their list may take.
+SPREADS = {
+    "even": (lambda random: random.integers(0, 2000, (ROWS, 2)), 10),
+    "four places": (lambda random: random.integers(0, 2, (ROWS, 2)) * [3, 1000], 100),
+    "one place": (lambda random: np.ones((ROWS, 2)), 10),
+}
+
+
+@pytest.mark.parametrize(
+    ("spread", "streamed"), [*((each, False) for each in SPREADS), ("even", True)]
+)
+def test_a_list_of_many_pages_takes_few_steps(daemon, spread, streamed):
+    """With labels and keys, a page holds 174,762."""
+    draw, most_steps = SPREADS[spread]
+    points, own = draw(np.random.default_rng(5)).astype("f8"), 300_000
+    keys = ((points - points[own]) ** 2).sum(axis=1)
+    order = np.argsort(keys, kind="stable")
+    order = order[(order != own) & (keys[order] <= 1500**2)]
+    serving = Daemon("--device-memory", "8M") if streamed else nullcontext(daemon)
+    with serving as server, Client(server) as client:
+        assert (client.load("many", points, labels=-np.arange(ROWS)).chunks > 0) == streamed
+        before = client.stats()["batched_requests"]
+        found = client.ask("many", None, first_row=own, own_rows=1, radii=[1500], with_keys=True)
+        assert 4 < found.pieces < client.stats()["batched_requests"] - before <= most_steps
+    assert np.array_equal(found.labels, -order)
+    assert np.array_equal(found.keys, keys[order])
 
 
 def test_more_queries_than_are_counted_at_once(client):

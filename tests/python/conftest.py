@@ -60,6 +60,7 @@ def small_requests(monkeypatch):
     for name, limits in list(vars(knnd._question).items()):
         if name.endswith("_LIMITS"):
             monkeypatch.setattr(knnd._question, name, limits._replace(rows=37))
+    monkeypatch.setattr(knnd._assembly, "MAX_LONE_BYTES", 99)
     monkeypatch.setattr(knnd._codec, "MIN_BORROWED_BYTES", 100)
     monkeypatch.setattr(knnd._region, "MIN_SHARED_BYTES", 100)
     monkeypatch.setattr(knnd._search, "FEW_COUNTS", 20)

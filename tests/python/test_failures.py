@@ -128,3 +128,18 @@ def test_a_client_and_a_tree_outlive_a_restart(tmp_path):
     with Daemon("--listen", address, bare=True), client, tree:
         assert client.list() == []
         assert tree.query((3, 5)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("length", "first_counts"), [(2, [3, 1, 2]), (2, [1, 2, 2]), (1, [3, 0, 0]), (1, [2, 1, 1])]
+)
+@pytest.mark.parametrize("rows", [3, 200])
+def test_counts_that_do_not_fit_are_found_whoever_adds_them_up(rows, length, first_counts):
+    counts = np.array(first_counts + [length] * (rows - 3), "<u4")
+    answer = pieces(lists(*[[0] * length] * rows, counts=counts.tobytes()))
+    with (
+        Mock({"query": answer}) as mock,
+        knnd.connect(mock.address, timeout=DEADLINE) as client,
+        pytest.raises(knnd.ProtocolError, match="does not fit"),
+    ):
+        client.query("mock", np.zeros((rows, 1)), 2)

@@ -328,12 +328,12 @@ WRONG_FILES = {
 @pytest.mark.parametrize("right_one_follows", [False, True])
 def test_only_the_proven_file_is_taken_and_the_rest_are_closed(files, right_one_follows):
     gc.collect()
-    before = set(os.listdir("/proc/self/fd"))
+    before = len(os.listdir("/proc/self/fd"))
+    right = range(right_one_follows)
     with SharingMock(lambda size: files(size) + [[memfd(size)] for _ in right]) as mock:
-        right = range(right_one_follows)
         assert mock.search() == {right_one_follows}
         assert len(mock.got("share")) == mock.connections == 1
-    eventually(lambda: len(os.listdir("/proc/self/fd")) <= len(before))
+    eventually(lambda: len(os.listdir("/proc/self/fd")) <= before)
 
 
 def test_a_refusal_is_silent_and_final():

@@ -214,3 +214,15 @@ def test_managing(client, daemon):
     for call in (client.info, client.drop):
         with pytest.raises(knnd.NotFoundError, match="kept"):
             call("kept")
+
+
+def test_touching_a_huge_page_writes_only_within_the_part(random, monkeypatch):
+    monkeypatch.setattr(knnd._assembly, "HUGE_PAGE_BYTES", 256)
+    monkeypatch.setattr(knnd._assembly, "TOUCHED_BYTES", 8)
+    for _ in range(200):
+        array = np.full((100, 3), -1)
+        first, end = sorted(random.integers(101, size=2))
+        knnd._assembly._touch_last_page(array[first:end])
+        cells = np.arange(3 * first, 3 * end)
+        page_starts = cells[(array.ctypes.data + 8 * cells) % 256 == 0]
+        assert_array_equal(np.flatnonzero(array == 0), page_starts[-1:])

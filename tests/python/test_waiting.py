@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -105,13 +106,14 @@ def interrupting_at(target):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_requests):
+@pytest.mark.parametrize("sizes", [None, "small_requests", "small_regions"])
+def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, request, sizes):
     queries = np.column_stack([np.arange(50), np.zeros(50)])  # enough for the copy threads
-    out = client.query("line", queries, 2)
+    out = sizes and (request.getfixturevalue(sizes) or client.query("line", queries, 2))
     for target in range(10_000):
         sys.settrace(interrupting_at(target))
         try:
-            client.query("line", queries[::-1], 2, out=out)
+            found = client.query("line", queries[::-1], 2, out=out)
             break
         except KeyboardInterrupt:
             pass
@@ -119,12 +121,24 @@ def test_an_interrupt_at_any_line_leaves_the_client_in_step(client, small_reques
             sys.settrace(None)
         assert client.query("line", queries, 2, out=out).ids[:, 0].tolist() == list(range(50))
     assert 100 < target < 9_999
-    assert out.ids[::-1, 0].tolist() == list(range(50))
+    assert found.ids[::-1, 0].tolist() == list(range(50))
+
+
+@pytest.mark.parametrize("poll", [select.poll, knnd._connection._Select])
+def test_a_wait_that_spins_first_still_gets_its_reply_or_times_out(device, monkeypatch, poll):
+    monkeypatch.setattr(knnd._connection, "SPIN_SECONDS", 0.01)
+    monkeypatch.setattr(knnd._connection, "_Poll", poll)
+    with knnd.connect() as client:
+        assert [nearest(client, place) for place in range(5)] == list(range(5))
+        client.timeout = 0.05
+        with device.holding(), pytest.raises(knnd.DeadlineError):
+            nearest(client, 1)
 
 
 @pytest.mark.parametrize("manner", ["cancel", "interrupt"])
+@pytest.mark.parametrize("sizes", ["small_requests", "small_regions"])
 def test_nothing_is_written_to_out_once_a_call_has_ended(
-    client, small_requests, monkeypatch, manner
+    client, request, sizes, monkeypatch, manner
 ):
     def slowly(found, piece):
         begun.append(piece)
@@ -132,6 +146,7 @@ def test_nothing_is_written_to_out_once_a_call_has_ended(
         store(found, piece)
         ended.append(piece)
 
+    request.getfixturevalue(sizes)
     queries, store, begun, ended = np.zeros((1000, 2)), knnd._assembly._store, [], []
     out = client.query("line", queries, 1)
     monkeypatch.setattr(knnd._assembly, "_store", slowly)

@@ -11,13 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._codec import Message
+from ._deadline import TRANSIENT_ERRORS, Deadline
 from ._errors import InvalidError
 from ._inputs import I64, U32
-from ._pipeline import Answers, Release
+from ._pipeline import Answers, Opening, Release
+from ._pool import Pool
 from ._question import Question
 from ._results import Lists, Neighbours, Pairs
-from ._search import Piece, Search
+from ._search import Piece, Search, decode_piece, rough_bytes, search_for
 
+# A search for neighbours that moves no more than this goes as one request, and seldom needs a
+# pipeline, which would add a third to the time that Python spends on it.
+MAX_LONE_BYTES = 1 << 14
 HUGE_PAGE_BYTES = 2 << 20
 # NumPy lets other threads run only during a write of some hundreds of elements.
 TOUCHED_BYTES = 4096
@@ -33,8 +39,8 @@ def _touch_last_page(part: NDArray[Any]) -> None:
     The next part begins in that page. Its thread touches its own last page first, and then finds
     this one ready; two threads that fault on one page would each clear a page of their own.
     """
-    tail = (part.__array_interface__["data"][0] + part.nbytes) % HUGE_PAGE_BYTES
-    if 0 < tail <= part.nbytes:
+    tail = (part.__array_interface__["data"][0] + part.nbytes - 1) % HUGE_PAGE_BYTES + 1
+    if tail <= part.nbytes:
         part.reshape(-1).view(np.uint8)[-tail:][:TOUCHED_BYTES] = 0
 
 
@@ -66,10 +72,12 @@ def _layouts(question: Question, k: int, real: np.dtype[Any]) -> list[Layout]:
     return [(shape, I64), (shape[:1], I64), distances, (shape, real) if question.has_keys else None]
 
 
-def _allocate(layouts: list[Layout]) -> Neighbours:
+def _allocate(layouts: list[Layout], generation: int) -> Neighbours:
     arrays: list[Any] = [layout and np.empty(*layout) for layout in layouts]
     ids, counts, distances, keys = arrays
-    return Neighbours(ids=ids, counts=counts, generation=0, _distances=distances, _keys=keys)
+    return Neighbours(
+        ids=ids, counts=counts, generation=generation, _distances=distances, _keys=keys
+    )
 
 
 def _checked_out(out: Neighbours, layouts: list[Layout]) -> Neighbours:
@@ -105,35 +113,57 @@ def _store(found: Neighbours, piece: Piece) -> None:
             cells[present] = np.require(values, cells.dtype, "A")
 
 
-def _copy_of(search: Search, piece: Piece, k: int) -> Neighbours:
-    """The result that one piece of full rows makes."""
+def _gathered(search: Search, answers: Answers, k: int, out: Neighbours | None) -> Neighbours:
+    with closing(answers):
+        first = piece, _ = next(answers)  # the first piece tells the index's dtype
+        layouts = _layouts(search.question, k, piece.distances.dtype)
+        found = _allocate(layouts, search.generation) if out is None else _checked_out(out, layouts)
+        new_arrays = [each for each in _arrays(found) if out is None and each is not None]
+        _store_all(search, chain([first], answers), partial(_store, found), new_arrays)
+    return found if out is None else replace(out, generation=search.generation)
+
+
+def _from_sole_reply(question: Question, k: int, message: Message) -> Neighbours | None:
+    """The result, if this reply is all of it. Any other reply is for a pipeline to judge."""
+    body = message.neighbours
+    if body is None or message.more or message.error or body.shared:
+        return None
+    piece, generation = decode_piece(body, question), body.generation
+    is_pinned = generation != 0 and question.generation in (0, generation)
+    if not is_pinned or piece.first != 0 or piece.rows != question.rows:
+        return None
+    if len(piece.ids) != piece.rows * k:
+        found = _allocate(_layouts(question, k, piece.distances.dtype), generation)
+        _store(found, piece)
+        return found
     piece.check_counts(k)
-    question, shape = search.question, (piece.rows, k)
     return Neighbours(
-        ids=piece.ids.reshape(shape).astype(I64),
+        ids=piece.ids.reshape(-1, k).astype(I64),
         counts=piece.counts.astype(I64),
-        generation=search.generation,
-        _distances=piece.distances.reshape(shape).copy() if question.has_distances else None,
-        _keys=piece.keys.reshape(shape).copy() if question.has_keys else None,
+        generation=generation,
+        _distances=piece.distances.reshape(-1, k).copy() if question.has_distances else None,
+        _keys=piece.keys.reshape(-1, k).copy() if question.has_keys else None,
     )
 
 
-def neighbours(search: Search, k: int, out: Neighbours | None) -> Neighbours:
-    question, answers = search.question, search.answers()
-    try:
-        first = piece, _ = next(answers)  # the first piece tells the index's dtype
-        if out is None and piece.rows == question.rows and len(piece.ids) == piece.rows * k:
-            found = _copy_of(search, piece, k)
-            for empty, _ in answers:
-                empty.check_counts(k)
-            return found
-        layouts = _layouts(question, k, piece.distances.dtype)
-        found = _allocate(layouts) if out is None else _checked_out(out, layouts)
-        new_arrays = [each for each in _arrays(found) if out is None and each is not None]
-        _store_all(search, chain([first], answers), partial(_store, found), new_arrays)
-    finally:
-        answers.close()
-    return replace(found, generation=search.generation)
+def neighbours(
+    pool: Pool, deadline: Deadline, question: Question, k: int, out: Neighbours | None
+) -> Neighbours:
+    opening = None
+    if out is None and rough_bytes(question) <= MAX_LONE_BYTES:
+        request = question.request(0, question.rows, question.generation)
+        try:
+            lease = pool.lease(deadline, pool.temporaries.get(question.name))
+            with lease as connection:
+                connection.send(request, deadline.timeout_ms)
+                reply = connection.receive()
+                if found := _from_sole_reply(question, k, reply.message):
+                    return found
+                opening = Opening(lease.transfer(), reply)
+        except TRANSIENT_ERRORS as failure:
+            deadline.back_off(failure)
+    search = search_for(pool, deadline, question)
+    return _gathered(search, search.answers(opening), k, out)
 
 
 def column(search: Search) -> NDArray[Any]:

@@ -200,11 +200,11 @@ class Client:
         """The k nearest to each row. `out` is an earlier result, whose arrays are used again."""
         deadline, question = self._begin_search(name, queries, unit, skip_invalid, generation)
         question.ask_neighbours(k, max_distance, ids_only, keys, row_numbers)
-        search = search_for(self._pool, deadline, question)
+        k = operator.index(k)
         if out is None:
-            return _assembly.neighbours(search, operator.index(k), None)
+            return _assembly.neighbours(self._pool, deadline, question, k, None)
         with _threads.writing():
-            return _assembly.neighbours(search, operator.index(k), out)
+            return _assembly.neighbours(self._pool, deadline, question, k, out)
 
     def kth(
         self,

@@ -54,6 +54,7 @@ READ_BYTES = 1 << 14
 # Waking from poll() can take as long as a lone query. So where there are cores to spare, and the
 # last such reply came within this time, the next is awaited for that long without sleeping.
 SPIN_SECONDS = 200e-6 if CORES >= 4 else 0
+_last_waiter = [0]  # the thread that last awaited a lone reply, on any connection
 
 
 class _Select:
@@ -483,7 +484,10 @@ class Connection:
 
     def _await_lone_reply(self) -> None:
         seconds, limit = self.deadline.check(), time.monotonic() + SPIN_SECONDS
-        while self._was_quick and time.monotonic() < limit:
+        # Where threads take turns at waiting, one that spun would keep the GIL from the others.
+        thread = threading.get_ident()
+        spins, _last_waiter[0] = self._was_quick and _last_waiter[0] == thread, thread
+        while spins and time.monotonic() < limit:
             if self._transport.wait(EVENT_READ, 0):
                 return
         self._transport.wait(EVENT_READ, seconds)

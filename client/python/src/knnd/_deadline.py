@@ -69,8 +69,9 @@ class Deadline:
         now = time.monotonic()
         self._retry_until = min(self._retry_until, now + self._retry_time)
         if now >= self._retry_until:
-            if self._retry_time:
-                cause.args = (f"{cause}; gave up after {self._retry_time:g} s",)
+            if self._retry_time:  # an error may come here twice
+                note = f"; gave up after {self._retry_time:g} s"
+                cause.args = (str(cause).removesuffix(note) + note,)
             raise cause
         # Jitter keeps clients that failed together from returning together.
         self._backoff = min(max(2 * self._backoff, MIN_BACKOFF), MAX_BACKOFF)

@@ -41,6 +41,17 @@ def _check_hints(eps: float, workers: int | None) -> None:
         _inputs.integer(workers, "workers", 1, 32)
 
 
+def _ranks_of(k: int | ArrayLike) -> tuple[int, NDArray[np.intp] | None]:
+    """The highest rank that `k` asks for, and all of them if it is a list."""
+    if type(k) is int and 1 <= k < 1 << 63:
+        return k, None
+    ranks = np.asarray(k)
+    is_whole = ranks.dtype.kind in "iuf" and (ranks == np.rint(ranks)).all()
+    if not is_whole or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
+        raise InvalidError(f"k must be an integer from 1, or a list of them, not {k!r}")
+    return int(ranks.max()), ranks.astype(np.intp) if ranks.ndim else None
+
+
 def _sorted_lists(offsets: NDArray[Any], ids: NDArray[Any], n: int) -> NDArray[Any]:
     """Sorts all lists in one call, by shifting each one's ids above those of the one before."""
     shifts = np.repeat(np.arange(len(offsets) - 1) * n, np.diff(offsets))
@@ -107,11 +118,12 @@ class KDTree:
 
     def _queries(self, x: ArrayLike | Array) -> tuple[Doubles, tuple[int, ...]]:
         """Returns the queries as rows, wrapped into any box, and their original shape."""
-        array = np.atleast_1d(any_shape(x, "queries", self._unit))
+        array = any_shape(x, "queries", self._unit)
+        array = array if array.ndim else array[None]
         if array.shape[-1] != self.m:
             raise InvalidError(f"x must end in an axis of {self.m}, but has shape {array.shape}")
         rows = np.asarray(array, np.float64).reshape(-1, self.m)
-        if not np.isfinite(rows).all():
+        if np.count_nonzero(np.isfinite(rows)) < rows.size:  # all() is slow to start
             raise InvalidError("x must be finite")
         if self.boxsize is not None:
             # This wraps as SciPy does. The server's remainder is exact, and so can differ.
@@ -135,23 +147,19 @@ class KDTree:
         Only points closer than the bound count. A missing one is row `n`, at infinity.
         """
         _check_hints(eps, workers)
-        ranks = np.asarray(k)
-        is_whole = ranks.dtype.kind in "iuf" and (ranks == np.rint(ranks)).all()
-        if not is_whole or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
-            raise InvalidError(f"k must be an integer from 1, or a list of them, not {k!r}")
+        max_rank, ranks = _ranks_of(k)
         queries, shape = self._queries(x)
         bound = _inputs.distance(distance_upper_bound, "distance_upper_bound", self._unit)
-        max_rank = int(ranks.max())
         searched_k = min(max_rank, self.n + 1)  # rank n + 1 stands for all the missing ranks
         ids, distances = self._boundaries[metric_of(p)].nearest(queries, searched_k, bound)
         if searched_k > self.n or bound < np.inf:
             ids[ids < 0] = self.n
 
-        if ranks.ndim or searched_k < max_rank:
-            wanted = ranks.astype(np.intp) if ranks.ndim else np.arange(1, max_rank + 1)
+        if ranks is not None or searched_k < max_rank:
+            wanted = np.arange(1, max_rank + 1) if ranks is None else ranks
             columns = np.minimum(wanted, searched_k) - 1
             ids, distances = ids.take(columns, axis=1), distances.take(columns, axis=1)
-        if ranks.ndim or max_rank > 1:
+        if ranks is not None or max_rank > 1:
             shape += (ids.shape[1],)
         if not shape:
             return distances.item(), ids[0, 0]

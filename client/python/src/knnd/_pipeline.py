@@ -8,13 +8,13 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ._codec import Fields
 from ._connection import Connection, Reply
 from ._deadline import TRANSIENT_ERRORS, Deadline
 from ._errors import BusyError, StaleError, unexpected_reply
-from ._pool import Pool
+from ._pool import Lease, Pool
 from ._question import RequestLimits
 from ._region import Slot
 
@@ -23,7 +23,8 @@ STREAMED_WINDOW_FACTOR = 4
 
 # Each answer comes with a function to call when its arrays are no longer needed.
 Release = Callable[[], None]
-Answers = Generator[tuple[Any, Release], None, None]
+Answer = tuple[Any, Release]
+Answers = Generator[Answer, None, None]
 
 
 @dataclass(slots=True)
@@ -35,6 +36,13 @@ class Span:
     # The first row's neighbours: how many the caller has, and how many this request has brought.
     delivered: int = 0
     seen: int = 0
+
+
+class Opening(NamedTuple):
+    """One request for all rows, which a pipeline takes over at its first reply."""
+
+    lease: Lease
+    reply: Reply
 
 
 class Splittable(Protocol):
@@ -69,17 +77,18 @@ class Pipeline(ABC, Generic[Q]):
         self._pending = deque((Span(0, question.rows),))
         self._in_flight: dict[int, Span] = {}
 
-    def answers(self) -> Answers:
+    def answers(self, opening: Opening | None = None) -> Answers:
         while True:
             try:
-                with self._pool.lease(self.deadline, self._owner) as connection:
+                lease = opening.lease if opening else self._pool.lease(self.deadline, self._owner)
+                with lease as connection:
+                    if opening:
+                        reply, opening = opening.reply, None
+                        self._in_flight[reply.message.id] = self._pending.pop()
+                        yield from self._handle_reply(reply)
                     self._send_requests(connection)
                     while self._in_flight:
-                        reply = connection.receive()
-                        if (answer := self._handle_reply(reply)) is None:
-                            reply.release()
-                        else:
-                            yield answer, reply.release
+                        yield from self._handle_reply(connection.receive())
                         self._send_requests(connection)
                 return
             except TRANSIENT_ERRORS as failure:
@@ -112,21 +121,24 @@ class Pipeline(ABC, Generic[Q]):
         timeout_ms = self.deadline.timeout_ms if self.sends_timeout else None
         self._in_flight[connection.send(request, timeout_ms, slot)] = span
 
-    def _handle_reply(self, reply: Reply) -> object:
-        message = reply.message
-        if message.more:
-            return self._parse_reply(reply, self._in_flight[message.id])
-        span = self._in_flight.pop(message.id)
-        if message.error and isinstance(error := reply.error, BusyError):
+    def _handle_reply(self, reply: Reply) -> tuple[Answer, ...]:
+        """Returns the reply's answer, if it has anything new."""
+        span, more = self._in_flight[reply.message.id], reply.message.more
+        if not more:
+            del self._in_flight[reply.message.id]
+        if isinstance(error := reply.error, BusyError) and not more:
             # The window shrinks to the number of requests that the server has accepted.
             self._pending.appendleft(span)
             self._window = max(len(self._in_flight), 1)
             if not self._in_flight:
                 self.deadline.back_off(error)
-            return None
-        if self._window < self._max_window:
-            self._window += 1
-        return self._parse_reply(reply, span)
+        else:
+            if not more and self._window < self._max_window:
+                self._window += 1
+            if (answer := self._parse_reply(reply, span)) is not None:
+                return ((answer, reply.release),)
+        reply.release()
+        return ()
 
     @abstractmethod
     def _parse_reply(self, reply: Reply, span: Span) -> object:

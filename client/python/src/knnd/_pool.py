@@ -233,15 +233,21 @@ class Lease:
 
     pool: Pool
     connection: Connection
+    is_transferred: bool = False
+
+    def transfer(self) -> "Lease":
+        """Returns a new lease, so that the connection stays lent after this one's block."""
+        self.is_transferred = True
+        return Lease(self.pool, self.connection)
 
     def __enter__(self) -> Connection:
         return self.connection
 
     def __exit__(self, kind: object, failure: object, traceback: object) -> None:
-        if kind is None:
-            self.pool.release(self.connection)
-        else:
+        if kind is not None:
             self.connection.close()
+        elif not self.is_transferred:
+            self.pool.release(self.connection)
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def _shared_client(server: Client | str | None) -> Client:
         settings = access, None, RETRY_TIME
         # The key has the variables for TLS, because no two SSLContexts are equal.
         tls = frozenset(each for each in os.environ.items() if each[0].startswith("KNND_TLS"))
-        key = access.address, access.token, tls
+        key = access.address, access.token, access.shared_memory, tls
     return _clients.get(key) or _clients.setdefault(key, Client(*settings))
 
 
@@ -107,8 +107,10 @@ class TempIndex:
         client, name = self._connected(), f"{self._prefix}-{metric}"
         while True:
             if name in client._pool.temporaries:
-                with suppress(NotFoundError):
+                try:
                     return search(client, name)
+                except NotFoundError:
+                    pass
             self.load(metric)
 
 
@@ -236,17 +238,21 @@ class Boundary:
             inner[nth] = self.counts(queries, limits[nth]).sum()
         return np.asarray(inner)
 
+    def _nearest_within(self, queries: Doubles, k: int, reach: float) -> tuple[Integers, Doubles]:
+        found = self._index.call(
+            self._metric, lambda client, name: client.query(name, queries, k, max_distance=reach)
+        )
+        return found.ids, np.asarray(found.distances, np.float64)
+
     def nearest(self, queries: Doubles, k: int, bound: float) -> tuple[Integers, Doubles]:
         """The ids and distances of the k nearest that are closer than the bound, padded."""
+        if bound == np.inf:
+            return self._nearest_within(queries, k, np.inf)
         limit = np.asarray(np.nextafter(self.limit(bound), -np.inf))
         if limit < 0:
             return np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
-        inner, outer = (np.inf, np.inf) if bound == np.inf else self._shell(queries, limit)
-        found = self._index.call(
-            self._metric,
-            lambda client, name: client.query(name, queries, k, max_distance=float(outer)),
-        )
-        ids, distances = found.ids, np.asarray(found.distances, np.float64)
+        inner, outer = self._shell(queries, limit)
+        ids, distances = self._nearest_within(queries, k, float(outer))
         if inner == outer:
             return ids, distances
 

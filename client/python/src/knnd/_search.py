@@ -14,7 +14,7 @@ from ._connection import Connection, Reply
 from ._deadline import Deadline
 from ._errors import unexpected_reply
 from ._inputs import I64, U32, copy_rows
-from ._pipeline import Answers, Pipeline, Span
+from ._pipeline import Answers, Opening, Pipeline, Span
 from ._pool import Pool
 from ._question import Question
 from ._region import Slot, Slots
@@ -187,9 +187,9 @@ class BulkSearch(Search):
         self._slots: Slots | None = None
         self._staged: deque[Staged] = deque()
 
-    def answers(self) -> Answers:
+    def answers(self, opening: Opening | None = None) -> Answers:
         with self.copies:
-            yield from super().answers()
+            yield from super().answers(opening)
 
     def _forget_connection(self) -> None:
         self._pending.extendleft(each.span for each in reversed(self._staged))
@@ -266,8 +266,12 @@ class BulkSearch(Search):
                 return
 
 
+def rough_bytes(question: Question) -> int:
+    """About how much a search moves, both ways."""
+    return question.rows * (question.row_bytes + 16 * (question.k or GUESSED_NEIGHBOURS))
+
+
 def search_for(pool: Pool, deadline: Deadline, question: Question) -> Search:
-    row_bytes = question.row_bytes + 16 * (question.k or GUESSED_NEIGHBOURS)
-    if question.rows * row_bytes < _region.MIN_SHARED_BYTES:
+    if rough_bytes(question) < _region.MIN_SHARED_BYTES:
         return Search(pool, deadline, question, question.limits)
     return BulkSearch(pool, deadline, question)

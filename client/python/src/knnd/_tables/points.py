@@ -190,8 +190,23 @@ def by_position(given: Any, what: str, unit: Unit | None = None) -> Table:
     return Reader(what, unit=unit).read_all(given, source)
 
 
+def _plain_floats(given: Any) -> NDArray[Any] | None:
+    """Reads what needs no closer look, which would slow a lone query: NumPy's own array of floats,
+    a list of Python's floats, or a list of just one of these."""
+    if type(given) is np.ndarray:
+        return given if given.dtype.kind == "f" else None
+    if type(given) not in (list, tuple) or not given:
+        return None
+    if type(given[0]) is float:
+        return np.array(given) if set(map(type, given)) == {float} else None
+    point = _plain_floats(given[0]) if len(given) == 1 else None
+    return None if point is None else point[None]
+
+
 def any_shape(given: Any, what: str, unit: Unit | None) -> NDArray[Any]:
     """As by_position(), for an array of any shape, with points along its last axis."""
+    if (plain := _plain_floats(given)) is not None:
+        return plain
     if columns.of_table(given, what) is not None:
         return by_position(given, what, unit).values
     return Reader(what, unit=unit).read_array(arrays.of(given, what)).values
@@ -208,8 +223,8 @@ def for_index(
 
     If they `were_loaded` into the index, that load settled which column is the longitude.
     """
-    if type(given) is np.ndarray and given.dtype.kind == "f" and given.ndim == 2 and given.size:
-        return Table(given)
+    if (plain := _plain_floats(given)) is not None and plain.ndim == 2 and plain.size:
+        return Table(plain)
     reader = Reader("queries", False, None, skip_invalid, first_row)
     if columns.is_uniform_frame(given):
         # The usual frame skips the look at each column, which would slow a lone query.

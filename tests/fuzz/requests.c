@@ -325,6 +325,7 @@ static void check_counters(void)
 {
     const struct core_load *load = &core->load;
     assert(load->connections == 0 && load->uploads == 0 && load->queued == 0 && load->work == 0);
+    assert(core->regions.size == 0);
     const struct batcher *batcher = &core->queue.batcher;
     EACH_DEVICE (device, engine_devices(core->engine)) {
         const struct device_queue *queue = &batcher->devices[device];

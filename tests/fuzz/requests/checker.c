@@ -242,6 +242,71 @@ static void check_matches(struct exchange *exchange, const Knnd__Reply *reply)
     assert(reply->more ? exchange->rows < due : exchange->rows == due);
 }
 
+/* ---- Regions ---- */
+
+/* What the checker fills a room with after its last reply. */
+#define RECLAIMED 0xa5
+
+static bool is_in_region(const struct checker *checker, const Knnd__Span *span)
+{
+    return span != NULL && checker->region != NULL && span->offset <= checker->region->size &&
+           span->size <= checker->region->size - span->offset;
+}
+
+static ProtobufCBinaryData copy_span(const struct checker *checker, size_t offset, size_t size)
+{
+    uint8_t *copy = calloc(size + 1, 1);
+    assert(copy != NULL);
+    return (ProtobufCBinaryData){size, memcpy(copy, checker->region->bytes + offset, size)};
+}
+
+static void note_span(struct checker *checker, const Knnd__Span *span)
+{
+    checker->has_overlap |= span->offset < checker->used;
+    checker->used = MAX(checker->used, span->offset + span->size);
+}
+
+/* Puts any shared coordinates inline, where the checks look for them. */
+static void follow_spans(struct checker *checker, Knnd__Query *query)
+{
+    if (query->source_case == KNND__QUERY__SOURCE_SHARED_COORDINATES &&
+        is_in_region(checker, query->shared_coordinates)) {
+        Knnd__Span *span = query->shared_coordinates;
+        note_span(checker, span);
+        query->source_case = KNND__QUERY__SOURCE_COORDINATES;
+        query->coordinates = copy_span(checker, span->offset, span->size);
+        knnd__span__free_unpacked(span, NULL);
+    }
+    if (is_in_region(checker, query->room))
+        note_span(checker, query->room);
+}
+
+static void fetch_arrays(const struct checker *checker, const Knnd__Span *room,
+                         Knnd__Neighbours *piece)
+{
+    ProtobufCBinaryData *arrays[] = {&piece->counts, &piece->ids, &piece->labels, &piece->distances,
+                                     &piece->keys};
+    struct wire_span spans[WIRE_ARRAYS];
+    assert(piece->shared.len == sizeof spans && is_in_region(checker, room));
+    memcpy(spans, piece->shared.data, sizeof spans);
+    for (size_t i = 0; i < WIRE_ARRAYS; i++) {
+        assert(arrays[i]->data == NULL && spans[i].offset % ROOM_ALIGNMENT == 0);
+        assert(spans[i].offset >= room->offset &&
+               spans[i].offset + spans[i].size <= room->offset + room->size);
+        *arrays[i] = copy_span(checker, spans[i].offset, spans[i].size);
+    }
+}
+
+/* The room of a request that has had its last reply, or NULL. */
+static const Knnd__Span *reclaimed_room(const struct checker *checker,
+                                        const struct exchange *exchange)
+{
+    const Knnd__Request *request = exchange->request;
+    bool has_room = request->body_case == KNND__REQUEST__BODY_QUERY && exchange->had_region &&
+                    is_in_region(checker, request->query->room);
+    return has_room && !exchange->is_open ? request->query->room : NULL;
+}
+
 /* ---- Uploads ---- */
 
 static void follow_piece(const struct checker *checker, const Knnd__UploadPiece *piece, bool ok)
@@ -252,9 +317,10 @@ static void follow_piece(const struct checker *checker, const Knnd__UploadPiece 
         const Knnd__UploadBegin *begin = upload->request->upload_begin;
         size_t value =
             begin->metric == KNND__METRIC__METRIC_MATCH ? sizeof(int64_t) : real_size(begin->dtype);
-        upload->rows += piece->lengths.len > 0
-                            ? piece->lengths.len / sizeof(uint32_t)
-                            : piece->coordinates.len / (begin->dimensions * value);
+        size_t size = piece->shared_coordinates != NULL ? piece->shared_coordinates->size
+                                                        : piece->coordinates.len;
+        upload->rows += piece->lengths.len > 0 ? piece->lengths.len / sizeof(uint32_t)
+                                               : size / (begin->dimensions * value);
     } else if (upload != NULL) {
         upload->is_uploading = false;
     }
@@ -301,6 +367,8 @@ static Knnd__Reply__BodyCase reply_to(Knnd__Request__BodyCase request, bool more
     case KNND__REQUEST__BODY_INFO:
     case KNND__REQUEST__BODY_UPLOAD_COMMIT:
         return KNND__REPLY__BODY_INDEX;
+    case KNND__REQUEST__BODY_SHARE:
+        return KNND__REPLY__BODY_REGION;
     case KNND__REQUEST__BODY_STATS:
         return KNND__REPLY__BODY_STATISTICS;
     default:
@@ -325,7 +393,10 @@ static void check_success(struct checker *checker, struct exchange *exchange,
     assert(!has_owner || request->owner.len == OWNER_BYTES ||
            request->body_case == KNND__REQUEST__BODY_HELLO);
     if (request->body_case == KNND__REQUEST__BODY_QUERY) {
-        check_answer(exchange, reply);
+        if (reply->body_case == KNND__REPLY__BODY_NEIGHBOURS && reply->neighbours->shared.len > 0)
+            fetch_arrays(checker, request->query->room, reply->neighbours);
+        if (!checker->has_overlap)
+            check_answer(exchange, reply);
         return;
     }
     if (request->body_case == KNND__REQUEST__BODY_HISTOGRAM) {
@@ -381,6 +452,9 @@ void checker_reply(struct checker *checker, const struct frame *frame)
             follow_piece(checker, exchange->request->upload_piece, ok);
         exchange->is_open = reply->more;
         checker->open -= !reply->more;
+        const Knnd__Span *room = reclaimed_room(checker, exchange);
+        if (room != NULL)
+            memset(checker->region->bytes + room->offset, RECLAIMED, room->size);
     }
     knnd__reply__free_unpacked(reply, NULL);
 }
@@ -416,11 +490,14 @@ bool checker_request(struct checker *checker, const uint8_t *message, size_t siz
         .earlier = checker->latest,
         .request = request,
         .is_open = true,
+        .had_region = checker->region != NULL,
         .is_forbidden = is_change && role_of(checker) != ROLE_ADMIN,
         .upload = is_commit ? find(checker, request->upload_commit->upload, true) : NULL,
     };
     if (exchange->upload != NULL)
         exchange->upload->is_uploading = false;
+    if (request->body_case == KNND__REQUEST__BODY_QUERY)
+        follow_spans(checker, request->query);
     checker->latest = exchange;
     checker->open++;
     return true;
@@ -430,7 +507,11 @@ void checker_clear(struct checker *checker)
 {
     for (struct exchange *exchange; (exchange = checker->latest) != NULL;) {
         checker->latest = exchange->earlier;
+        const Knnd__Span *room = checker->has_overlap ? NULL : reclaimed_room(checker, exchange);
+        for (size_t at = 0; room != NULL && at < room->size; at++)
+            assert((uint8_t)checker->region->bytes[room->offset + at] == RECLAIMED);
         knnd__request__free_unpacked(exchange->request, NULL);
         free(exchange);
     }
+    region_release(checker->region);
 }

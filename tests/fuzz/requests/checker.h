@@ -3,6 +3,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_CHECKER_H
 #define TESTS_FUZZ_REQUESTS_CHECKER_H
 
+#include "daemon/core/region.h"
 #include "daemon/core/spec.h"
 #include "daemon/server/access.h"
 #include "proto/frame.h"
@@ -16,6 +17,7 @@ struct exchange {
     struct exchange *earlier;
     Knnd__Request *request;
     bool is_open;
+    bool had_region;              /* when it was sent */
     bool is_forbidden;            /* by the connection's role when it was sent */
     struct exchange *upload;      /* of a commit */
     bool is_uploading;            /* an upload that has begun, and not ended */
@@ -33,6 +35,10 @@ struct checker {
     struct exchange *latest;
     unsigned open;     /* requests that await their last reply */
     const char *token; /* of the latest greeting that was accepted, or NULL */
+
+    struct region *region; /* a reference to the session's, once it has one */
+    size_t used;           /* no span so far ends later */
+    bool has_overlap; /* a query's span did not come after all others, so answers may be spoilt */
 };
 
 /* Call it before the server gets the message. Returns false if that must end the connection. */

@@ -26,6 +26,13 @@ static void take_frame(struct peer *peer, struct frame *frame)
     free(frame);
 }
 
+/* The checker uses the server's own mapping. */
+static bool take_region(const uint8_t name[WIRE_NAME_SIZE], int fd, struct error *error)
+{
+    (void)fd;
+    return name[0] == 0 || FAIL(error, ERROR_UNSUPPORTED, "nobody has that name");
+}
+
 void client_close(struct client *client)
 {
     if (!client->is_connected)
@@ -75,6 +82,8 @@ void client_send(struct client *client, Knnd__Request__BodyCase which)
         note_points(client->checker.latest, client->generator.catalogue);
     bool was_accepted = protobuf_receive(session, message.data, message.len, &error);
     free(message.data);
+    if (client->checker.region == NULL)
+        client->checker.region = region_retain(session->region);
     if (was_accepted) {
         assert(is_valid);
         return;
@@ -108,7 +117,7 @@ bool clients_take_orphaned(struct owner_id *owner)
 void client_connect(struct client *client, struct loop_context *context, struct dice *dice)
 {
     *client = (struct client){
-        .peer = {take_frame, &client->unsent, .name = "a client"},
+        .peer = {take_frame, &client->unsent, "a client", LOCAL_ID, take_region},
         .checker.anonymous = &context->policy.keyring.anonymous,
         .generator = {.dice = dice,
                       .catalogue = &context->core->catalogue,
@@ -121,6 +130,8 @@ void client_connect(struct client *client, struct loop_context *context, struct 
         dismiss(client, &error);
     if (!one_in(dice, 64))
         client_send(client, KNND__REQUEST__BODY_HELLO);
+    if (one_in(dice, 3))
+        client_send(client, KNND__REQUEST__BODY_SHARE);
     if (one_in(dice, 3))
         client_send(client, KNND__REQUEST__BODY_KEEP_ALIVE);
 }

@@ -117,6 +117,48 @@ static ProtobufCBinaryData write_items(struct dice *dice, size_t count, uint32_t
     return (ProtobufCBinaryData){count * sizeof *items, (uint8_t *)items};
 }
 
+/* ---- Spans ---- */
+
+/* Sets a span that starts a little after `*used`, and moves that on. It may not fit the region. */
+static Knnd__Span *write_span(struct dice *dice, Knnd__Span *span, size_t *used, size_t size)
+{
+    knnd__span__init(span);
+    span->offset = *used + roll(dice, 4);
+    span->size = size;
+    *used = span->offset + size;
+    return span;
+}
+
+/* Moves the coordinates to the region, if they fit. Returns their span, or NULL. */
+static Knnd__Span *share_points(const struct generator *generator, ProtobufCBinaryData *points,
+                                size_t *used)
+{
+    static Knnd__Span span;
+    const struct region *region = generator->checker->region;
+    write_span(generator->dice, &span, used, points->len);
+    if (*used > region->size)
+        return NULL;
+    memcpy(region->bytes + span.offset, points->data, points->len);
+    *points = (ProtobufCBinaryData){0};
+    return &span;
+}
+
+static void write_spans(const struct generator *generator, Knnd__Query *query)
+{
+    static Knnd__Span room;
+    struct dice *dice = generator->dice;
+    size_t used = generator->checker->used;
+    Knnd__Span *points = query->source_case == KNND__QUERY__SOURCE_COORDINATES && one_in(dice, 2)
+                             ? share_points(generator, &query->coordinates, &used)
+                             : NULL;
+    if (points != NULL) {
+        query->source_case = KNND__QUERY__SOURCE_SHARED_COORDINATES;
+        query->shared_coordinates = points;
+    }
+    query->destination_case = KNND__QUERY__DESTINATION_ROOM;
+    query->room = write_span(dice, &room, &used, PICK(dice, size_t, 3000, 3000, 400, 130, 0));
+}
+
 /* ---- Bodies ---- */
 
 static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
@@ -242,6 +284,8 @@ static void write_query(const struct generator *generator, Knnd__Query *query)
     write_query_kind(dice, query,
                      index->data.kind == &kdtree_kind ? write_rows(dice, query, &index->data) : 0);
     index_release(index);
+    if (generator->checker->region != NULL && !one_in(dice, 4))
+        write_spans(generator, query);
 }
 
 static void write_match(const struct generator *generator, Knnd__Match *match)
@@ -291,6 +335,7 @@ static void write_histogram(struct dice *dice, Knnd__Histogram *histogram)
 union body {
     ProtobufCMessage base;
     Knnd__Hello hello;
+    Knnd__Share share;
     Knnd__Cancel cancel;
     Knnd__UploadBegin begin;
     Knnd__UploadPiece piece;
@@ -314,6 +359,12 @@ static void write_body(const struct generator *generator, Knnd__Request__BodyCas
         body->hello.protocol = WIRE_VERSION;
         body->hello.token =
             one_in(dice, 8) ? PICK(dice, char *, QUERY_TOKEN, "", "b") : ADMIN_TOKEN;
+    } else if (which == KNND__REQUEST__BODY_SHARE) {
+        static uint8_t name[WIRE_NAME_SIZE];
+        name[0] = one_in(dice, 16);
+        body->share.name = (ProtobufCBinaryData){sizeof name, name};
+        body->share.size = PICK(dice, uint64_t, 64 << 10, 64 << 10, 4096);
+        body->share.peer = LOCAL_ID;
     } else if (which == KNND__REQUEST__BODY_CANCEL) {
         body->cancel.id = generator->last_id - PICK(dice, unsigned, 1, 1, 1, 2, 2, 3, 4, 0);
     } else if (which == KNND__REQUEST__BODY_UPLOAD_BEGIN) {

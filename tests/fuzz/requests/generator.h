@@ -7,6 +7,9 @@
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/requests/checker.h"
 
+/* What the kernel would call every client. */
+#define LOCAL_ID 1
+
 struct generator {
     struct dice *dice;
     struct catalogue *catalogue;   /* for the shapes of indexes */

@@ -68,10 +68,11 @@ bool region_find(const struct client_region *region, size_t size, size_t *offset
 void region_lend(struct client_region *region, uint64_t request_id, size_t offset, size_t size);
 void region_reclaim(struct client_region *region, uint64_t request_id);
 
+/* Copies an array, whose `data` is NULL if it is empty, into a block. */
 static inline void region_write(struct client_region *region, size_t offset,
                                 ProtobufCBinaryData array)
 {
-    if (array.len > 0)
+    if (array.data != NULL)
         memcpy(region->bytes + offset, array.data, array.len);
 }
 

@@ -129,12 +129,14 @@ class Sharer(Mock):
         ones, reals = packed("I", 1) * rows, packed("f", 1) * rows
         fields = {"generation": 5, "dtype": 1, "first_row": query.first_row}
         if not query.HasField("room"):
-            return reply(request, neighbours=fields | dict(counts=ones, ids=ones, distances=reals))
+            fields |= {"counts": ones, "ids": ones, "distances": reals}
+            return reply(request, neighbours=fields)
         at, size = query.room.offset, len(ones)
         with mmap.mmap(self.datagrams[-1][0], 0) as region:
             region[at : at + 2 * size] = ones + reals
         spans = self.spoil([at, size, at, size, 0, 0, at + size, size, 0, 0], query.room)
-        return reply(request, neighbours=fields | dict(shared=packed("Q", *spans), ids=self.inline))
+        fields |= {"shared": packed("Q", *spans), "ids": self.inline}
+        return reply(request, neighbours=fields)
 
     def ask(self, status=0):
         np.save("points.npy", np.zeros((ROWS, 1)))

@@ -294,9 +294,12 @@ def test_a_request_ends_only_when_nothing_can_write_to_its_room(faulty, device, 
 
 
 def test_a_request_that_still_waits_for_a_batch_ends_at_once(faulty, device):
-    with SharingClient(faulty) as sharer, device.occupied(faulty, "line", (7, 0)):
-        with refused("DEADLINE"):
-            sharer.query("line", [(7, 0)], 1, room=ROOM, timeout_ms=1)
+    with (
+        SharingClient(faulty) as sharer,
+        device.occupied(faulty, "line", (7, 0)),
+        refused("DEADLINE"),
+    ):
+        sharer.query("line", [(7, 0)], 1, room=ROOM, timeout_ms=1)
 
 
 def test_a_hung_device_ends_the_connection_whose_room_it_may_yet_write_to(device):

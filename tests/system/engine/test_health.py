@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from programs import DEADLINE, Daemon, eventually, pause
+from sharing import SharingClient, span
 from wire import Client, RefusedError
 
 pytestmark = pytest.mark.long
@@ -94,6 +95,13 @@ def test_a_hang_fails_requests_until_it_ends(device):
         client.stats()  # by now its loop knows
         assert_healthy(daemon, client)
         assert client.names() == ["line"]
+
+
+def test_a_hang_ends_the_connection_whose_room_the_device_may_yet_write_to(device):
+    with served(device, "--device-timeout", TIMEOUT) as (daemon, _):
+        with SharingClient(daemon) as sharer, device.holding(), pytest.raises(ConnectionResetError):
+            sharer.query("line", [(0, 0)], 1, room=span(0, 4096))
+        daemon.await_log(") answers again")
 
 
 @pytest.mark.parametrize("during", ["a query", "a load", "a quiet spell", "a stop"])

@@ -178,11 +178,11 @@ static void every_kind_of_search_gives_the_same_answers(void **state)
     knnd_client *other = connect_without_sharing();
     want_region(client);
     load_labelled(client, MAX_ROWS + 3);
-    for (uint64_t seed = 0; seed < 3 * KINDS; seed++) {
+    for (unsigned seed = 0; seed < 3 * KINDS; seed++) {
         uint64_t before = counter("shared_bytes");
         ask(client, (enum kind)(seed % KINDS), seed, &shared);
         ask(other, (enum kind)(seed % KINDS), seed, &expected);
-        assert_true(memcmp(&shared, &expected, sizeof shared) == 0);
+        assert_memory_equal(&shared, &expected, sizeof shared);
         assert_true(counter("shared_bytes") > before);
     }
     knnd_client_free(other);

@@ -8,11 +8,11 @@ import socket
 import numpy as np
 import pytest
 
-from mock_server import INDEX, WELCOME, Mock, packed, refusal, reply
+from mock_server import WELCOME, Mock, packed, refusal, reply
 from programs import BUILD, Daemon, knn, run
 from relay import cutting
 from sharing import abstract_name
-from wire import Client, Request
+from wire import Client
 
 MIB = 1 << 20
 
@@ -84,13 +84,9 @@ SEALED = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
 
 
 def welcome(request):
-    return reply(request, welcome=WELCOME | {"max_region": MIB})
-
-
-def info_after_much_else(request):
-    """Replies to the Hello again, which counts as traffic and is otherwise ignored."""
-    filler = reply(Request(id=1), neighbours={"ids": bytes(11 * MIB)})
-    return filler * 3 + reply(request, index=INDEX)
+    """The further replies count as traffic, and are otherwise ignored."""
+    filler = reply(request, neighbours={"ids": bytes(11 * MIB)})
+    return reply(request, welcome=WELCOME | {"max_region": MIB}) + filler * 3
 
 
 def memfd(size=MIB, start=PROOF, seals=SEALED):
@@ -107,8 +103,7 @@ class Sharer(Mock):
 
     def __init__(self, *datagrams, spoil=lambda spans, room: spans, share=None, inline=b""):
         self.datagrams, self.spoil, self.inline = datagrams, spoil, inline
-        script = {"hello": welcome, "info": info_after_much_else, "query": self.query}
-        super().__init__(script | {"share": share or self.share})
+        super().__init__({"hello": welcome, "share": share or self.share, "query": self.query})
 
     def __exit__(self, *failure):
         super().__exit__(*failure)

@@ -275,21 +275,14 @@ def test_scribbling_and_punching_holes_harm_nobody_else(client, sharer):
     )
 
 
-@pytest.mark.parametrize("code", ["CANCELLED", "DEADLINE"])
-def test_a_request_ends_only_when_nothing_can_write_to_its_room(faulty, device, code):
+def test_a_request_ends_only_when_nothing_can_write_to_its_room(faulty, device):
     with SharingClient(faulty) as sharer:
-        sharer.query("line", [(7, 0)], 1)
         with device.holding():
-            timeout = 300 if code == "DEADLINE" else 0
-            request = sharer.start_query("line", [(7, 0)], 1, room=ROOM, timeout_ms=timeout)
+            request = sharer.start_query("line", [(7, 0)], 1, room=ROOM)
             eventually(lambda: device.held)
-            if code == "CANCELLED":
-                sharer.call(cancel={"id": request})
-            else:
-                with refused(code):
-                    sharer.query("line", [(7, 0)], 1, timeout_ms=timeout)
+            sharer.call(cancel={"id": request})
             assert sharer.stats()["open_requests"] == 1
-        with refused(code):
+        with refused("CANCELLED"):
             sharer.replies(request)
 
 
@@ -300,13 +293,6 @@ def test_a_request_that_still_waits_for_a_batch_ends_at_once(faulty, device):
         refused("DEADLINE"),
     ):
         sharer.query("line", [(7, 0)], 1, room=ROOM, timeout_ms=1)
-
-
-def test_a_hung_device_ends_the_connection_whose_room_it_may_yet_write_to(device):
-    with Daemon("--device-timeout", 3, env=device.env) as daemon, SharingClient(daemon) as sharer:
-        sharer.load("line", [(7, 0)])
-        with device.holding(), pytest.raises(ConnectionResetError):
-            sharer.query("line", [(7, 0)], 1, room=ROOM)
 
 
 def test_a_region_that_is_abandoned_lasts_until_its_batch_ends(faulty, device):

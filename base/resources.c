@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -12,6 +13,8 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include "base/pool.h"
 
 /* ---- Control groups ---- */
 
@@ -134,6 +137,31 @@ void *pages_allocate(size_t size)
     if (size >= HUGE_PAGE)
         madvise(pages, size, MADV_HUGEPAGE); /* mere advice if refused */
     return pages;
+}
+
+static bool touch_huge_page(const void *memory, size_t nth, void *scratch, struct error *error)
+{
+    (void)scratch, (void)error;
+    for (size_t at = 0; at < HUGE_PAGE; at += PAGE)
+        ((volatile char *)memory)[nth * HUGE_PAGE + at] = 0;
+    return true;
+}
+
+void pages_populate(void *memory, size_t size)
+{
+    const struct parallel_loop pages = {touch_huge_page, memory, size / HUGE_PAGE, 1, NULL};
+    if (pages.steps > 1)
+        parallel_for(&pages, cores_available(), &(struct error){0}); /* the fill does the rest */
+}
+
+void *pages_resize(void *memory, size_t size)
+{
+    char *resized = realloc(memory, size);
+    /* The advice covers malloc's whole mapping, which could not move again if it were split. */
+    size_t head = (uintptr_t)resized % PAGE;
+    if (resized != NULL && size >= HUGE_PAGE)
+        madvise(resized - head, head + malloc_usable_size(resized), MADV_HUGEPAGE);
+    return resized;
 }
 
 void descriptors_prepare(void)

@@ -28,4 +28,10 @@ void descriptors_prepare(void);
 /* Returns memory to free() that starts on a page, and is in huge pages if it is large; or NULL. */
 void *pages_allocate(size_t size);
 
+/* Faults in fresh memory that is about to be filled, on many cores, as one is slow to clear it. */
+void pages_populate(void *memory, size_t size);
+
+/* As realloc(), but in huge pages if it is large. */
+void *pages_resize(void *memory, size_t size);
+
 #endif

@@ -10,6 +10,10 @@ typedef long int64_t;
 #include <stdint.h>
 #endif
 
+/* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
 /* ---- The tree ----
  *
  * A tile is 32 points, stored dimension by dimension, so that 32 lanes read it in whole cache
@@ -116,6 +120,36 @@ struct trace {
     uint32_t spills;   /* a histogram's passes with too many bins for that */
 };
 
+/* ---- Conversions ---- */
+
+/* Rows as a client gives them. */
+struct row_format {
+    uint32_t metric;
+    uint32_t type, rounding; /* the rows' own type, and the one that they are rounded to */
+};
+
+/* The arrays of a reply. Without counts, it has only each query's k-th distance and key. */
+enum reply_array {
+    REPLY_COUNTS,
+    REPLY_IDS,
+    REPLY_LABELS,
+    REPLY_DISTANCES,
+    REPLY_KEYS,
+    REPLY_ARRAYS,
+};
+
+#define NO_ARRAY 0xffffffffU
+struct reply_format {
+    uint64_t half_turn; /* as the bits of a float64 */
+    uint32_t metric;
+    uint32_t starts[REPLY_ARRAYS]; /* in bytes, or NO_ARRAY */
+};
+
+struct conversion_outcome {
+    uint32_t first_invalid; /* of its rows, or NO_ID */
+    uint32_t neighbours;    /* in its reply, if that has counts */
+};
+
 /* ---- k-NN ---- */
 
 /* When a walk stops, by how many tiles and nodes it has read. It decides as it leaves a node.
@@ -170,6 +204,22 @@ struct select_state {
     /* While passes read only a nearby subtree: the high bits of its leaves' numbers. */
     uint32_t subtree, subtree_mask;
     uint32_t padding;
+};
+
+/* ---- Builds ---- */
+
+/* A subgroup moves a share of a segment's points. A work-group counts the keys of a block, or of a
+ * whole segment if that has a counter for both sides of each share. */
+#define SPLIT_SHARE 256U
+#define SPLIT_BLOCK_BITS 12U
+#define SMALL_SEGMENT_BITS 15U
+
+/* The radix select of a segment's median. In the end, the points with a smaller key go left, and so
+ * do the first `ties` with this one. */
+struct split {
+    uint64_t median; /* an ordinal */
+    uint32_t ties, axis;
+    uint32_t bins[RADIX_BINS];
 };
 
 /* ---- The flush ---- */

@@ -329,7 +329,7 @@ bool angle_parse(const char *text, struct angle *angle)
 
 const char not_an_angle[] = "is not a number";
 
-const char *angle_read(const char *text, const struct conversion *conversion, double *value)
+const char *angle_read(const char *text, const struct unit_conversion *conversion, double *value)
 {
     struct angle angle;
     if (conversion->role == NO_ROLE || !angle_parse(text, &angle) || !angle.is_marked)

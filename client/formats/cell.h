@@ -88,7 +88,7 @@ struct angle {
 bool angle_parse(const char *text, struct angle *angle);
 
 /* How to bring a coordinate to its table's unit. */
-struct conversion {
+struct unit_conversion {
     double scale;         /* for a plain number */
     enum axis_role role;  /* LONGITUDE or LATITUDE if it may be written as an angle, else NO_ROLE */
     enum angle_base base; /* for an angle that does not show its own */
@@ -97,7 +97,7 @@ struct conversion {
 
 /* Parses and converts an angle. Returns NULL or an error, worded to follow the text. If the text is
  * no angle, or the coordinate takes none, the error is `not_an_angle` itself. */
-const char *angle_read(const char *text, const struct conversion *conversion, double *value);
+const char *angle_read(const char *text, const struct unit_conversion *conversion, double *value);
 extern const char not_an_angle[];
 
 /* ---- Writing: each appends a comma and a cell to a line of CSV ---- */

@@ -138,7 +138,7 @@ struct table {
 
     /* The unit that coordinates are converted to, or one each joined by commas, or "". */
     char unit[MAX_UNIT_LENGTH + 1];
-    struct conversion *conversions; /* [dimension] */
+    struct unit_conversion *conversions; /* [dimension] */
     double radius_scale;
     bool is_scaled; /* some conversion is more than a copy */
     bool is_sphere;

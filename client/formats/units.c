@@ -190,8 +190,8 @@ static bool resolve_coordinate(struct table *table, uint32_t dimension)
 {
     uint32_t column = table->coords.columns[dimension];
     char *wanted = copy_item(table->unit, dimension);
-    struct conversion *conversion = &table->conversions[dimension];
-    *conversion = (struct conversion){
+    struct unit_conversion *conversion = &table->conversions[dimension];
+    *conversion = (struct unit_conversion){
         .scale = factor(unit_of(table, column), wanted, false),
         .degree = factor("deg", wanted, false),
         .base = base_of(table, dimension),

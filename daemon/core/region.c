@@ -44,8 +44,13 @@ static char *map_memfd(size_t size, int *fd, struct error *error)
 static void unmap(struct job *job)
 {
     struct region *region = CONTAINER_OF(job, struct region, unmap);
-    munmap(region->bytes, region->size);
-    region->all->size -= region->size;
+    struct shared_memory *memory = &region->memory;
+    for (unsigned device = 0; device < MAX_DEVICES; device++) {
+        if (memory->pins[device] != NULL)
+            memory->pins[device]->release(memory->pins[device]);
+    }
+    munmap(memory->bytes, memory->size);
+    region->all->size -= memory->size;
     free(region);
 }
 
@@ -57,7 +62,10 @@ struct region *region_create(struct regions *all, size_t size, uint64_t limit, i
     struct region *region = malloc(sizeof *region);
     char *bytes = region != NULL ? map_memfd(size, fd, error) : NULL;
     if (bytes != NULL) {
-        *region = (struct region){bytes, size, all, .references = 1, .unmap.run = unmap};
+        *region = (struct region){{bytes, size, .lock = PTHREAD_MUTEX_INITIALIZER},
+                                  all,
+                                  .references = 1,
+                                  .unmap.run = unmap};
         return region;
     }
     if (region == NULL)
@@ -86,5 +94,5 @@ void *room_take(struct room *room, size_t size)
     if (room->region == NULL || offset > room->end || size > room->end - offset)
         return NULL;
     room->next = offset + size;
-    return room->region->bytes + offset;
+    return room->region->memory.bytes + offset;
 }

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/pool.h"
+#include "daemon/engine/batch.h"
 
 /* What all regions have in common. */
 struct regions {
@@ -17,8 +18,7 @@ struct regions {
 };
 
 struct region {
-    char *bytes;
-    size_t size;
+    struct shared_memory memory;
     struct regions *all;
     atomic_size_t references;
     struct job unmap;
@@ -35,7 +35,7 @@ void region_release(struct region *region);
 
 static inline bool region_contains(const struct region *region, const void *pointer)
 {
-    return (uintptr_t)pointer - (uintptr_t)region->bytes < region->size;
+    return (uintptr_t)pointer - (uintptr_t)region->memory.bytes < region->memory.size;
 }
 
 /* ---- Rooms ---- */

@@ -2,10 +2,12 @@
 #ifndef DAEMON_ENGINE_BATCH_H
 #define DAEMON_ENGINE_BATCH_H
 
+#include <pthread.h>
 #include <stddef.h>
 #include <sys/param.h>
 
 #include "daemon/engine/op.h"
+#include "daemon/engine/placement.h"
 
 #define MAX_K 65536
 #define MAX_KNN_K 1024
@@ -24,6 +26,65 @@
  * leaf. */
 #define MAX_SPLIT_BITS 10
 
+/* ---- Conversions ---- */
+
+/* Host memory that many batches copy to and from. A device pins it when it first does. */
+struct shared_memory {
+    char *bytes;
+    size_t size;
+    pthread_mutex_t lock;
+    struct pin {
+        void (*release)(struct pin *pin); /* blocks; the memory's owner calls it in the end */
+    } * pins[MAX_DEVICES];
+};
+
+enum row_source {
+    ROWS_STORED, /* the host has written the queries */
+    ROWS_GIVEN,  /* `rows` has them as the client gave them, unchecked */
+    ROWS_OWN,    /* they are the index's own, from `first_row` */
+};
+
+/* The most bytes of a reply that a device writes. */
+#define MAX_REPLY_SIZE ((size_t)16 << 20)
+#define REPLY_ALIGNMENT 64
+
+/* The work on each point and neighbour of one group, which a device does in place of the host. It
+ * needs a whole tree that has points, on a device that converts. */
+struct conversion {
+    struct conversion *next;
+    uint32_t first_query, queries, first_result, k;
+    struct shared_memory *memory; /* that `rows` or `reply` may lie in; or NULL */
+
+    enum row_source source;
+    const void *rows;
+    size_t rows_size;
+    struct row_format row_format;
+    uint32_t first_row;
+
+    void *reply; /* for the k nearest, without padding; or NULL to leave them in the batch */
+    size_t reply_size;
+    struct reply_format reply_format;
+
+    struct conversion_outcome outcome; /* set by the batch's run */
+};
+
+/* Sets the format and size of a reply that has arrays of those sizes. */
+static inline void conversion_place_reply(struct conversion *conversion,
+                                          const struct key_converter *converter,
+                                          const size_t sizes[REPLY_ARRAYS])
+{
+    struct reply_format *format = &conversion->reply_format;
+    format->metric = converter->metric;
+    format->half_turn = scalar_bits(SCALAR_F64, converter->half_turn);
+    conversion->reply_size = 0;
+    for (enum reply_array array = 0; array < REPLY_ARRAYS; array++) {
+        format->starts[array] = sizes[array] > 0 ? (uint32_t)conversion->reply_size : NO_ARRAY;
+        conversion->reply_size += roundup(sizes[array], REPLY_ALIGNMENT);
+    }
+}
+
+/* ---- Batches ---- */
+
 struct batch_size {
     uint32_t groups;
     uint32_t queries;
@@ -39,6 +100,9 @@ struct batch {
     struct key_range *key_ranges; /* [query] */
     bool has_self_join;           /* if not, no key range has an `excluded_id` */
     uint64_t *edges; /* [result]: the bits of keys for pairs, and ordinals for histograms */
+
+    struct conversion *conversions;            /* borrowed; at most one for each group */
+    uint32_t converted_groups, replied_groups; /* those without ROWS_STORED, and with a `reply` */
 
     /* Each is [result]. */
     union {
@@ -122,10 +186,20 @@ static inline void *batch_add(struct batch *batch, size_t bytes, uint32_t querie
     return coordinates;
 }
 
+static inline void batch_convert(struct batch *batch, struct conversion *conversion)
+{
+    conversion->next = batch->conversions;
+    batch->conversions = conversion;
+    batch->converted_groups += conversion->source != ROWS_STORED;
+    batch->replied_groups += conversion->reply != NULL;
+}
+
 static inline void batch_clear(struct batch *batch, const struct op *op)
 {
     batch->op = op;
     batch->has_self_join = false;
+    batch->conversions = NULL;
+    batch->converted_groups = batch->replied_groups = 0;
     batch->used = (struct batch_size){0};
 }
 

@@ -112,3 +112,11 @@ const struct kernel *op_kernels_find(const struct op_kernels *kernels,
     }
     abort();
 }
+
+bool op_kernels_launch(const struct op_kernels *kernels, cl_command_queue queue, size_t elements,
+                       struct kernel_call call, struct error *error)
+{
+    const struct kernel *kernel = op_kernels_find(kernels, call.kernel, call.build);
+    return program_launch(kernel->program, queue, call, grid_groups(&kernel->grid, elements),
+                          kernel->grid.group, error);
+}

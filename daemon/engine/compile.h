@@ -59,6 +59,10 @@ bool op_kernels_compile(struct op_kernels *kernels, struct device *device,
 const struct kernel *op_kernels_find(const struct op_kernels *kernels,
                                      const struct signature *signature, unsigned build);
 
+/* Enqueues one of the kernels over that many elements. */
+bool op_kernels_launch(const struct op_kernels *kernels, cl_command_queue queue, size_t elements,
+                       struct kernel_call call, struct error *error);
+
 /* ---- For an op's compile() ---- */
 
 struct compilation {

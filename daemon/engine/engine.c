@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "daemon/engine/device_list.h"
+#include "daemon/engine/residency/builder.h"
 #include "daemon/engine/residency/chunk_cache.h"
 #include "daemon/engine/residency/chunk_scan.h"
 
@@ -16,6 +17,9 @@
 
 /* A device with this much can spare the memory for large batches over chunks. */
 #define LARGE_MEMORY (UINT64_C(20) << 30)
+
+/* A conversion's few launches take as long as the host does over about this many queries. */
+#define MIN_CONVERTED 2048
 
 #define USUAL_RESULTS (1 << 21)
 _Static_assert(USUAL_RESULTS >= MAX_HISTOGRAM_RESULTS, "a histogram query cannot be cut in parts");
@@ -128,8 +132,46 @@ static bool prepare(struct engine *engine, unsigned device, const struct tree_sh
     return resident_prepare(context_of(engine, device)->target, shape, error);
 }
 
+static uint64_t build_size(struct engine *engine, unsigned device, const struct tree_shape *shape)
+{
+    const struct target *target = &context_of(engine, device)->target;
+    return builder_scratch_size(&target->device->info, target->strategy, shape);
+}
+
+static struct device_tree *build(struct engine *engine, unsigned device,
+                                 const struct points *points, bool rotated,
+                                 const atomic_bool *cancel, struct error *error)
+{
+    return builder_finish(
+        builder_create(context_of(engine, device)->target, points, rotated, cancel, error));
+}
+
+static struct tree *fetch(const struct device_tree *built, const atomic_bool *cancel,
+                          struct error *error)
+{
+    struct tree *tree = device_tree_fetch(built, cancel, error);
+    if (tree != NULL)
+        tree_measure(tree);
+    return tree;
+}
+
+/* Without conversions, an index is only slower. */
+static void compile_conversions(struct device_index *index, unsigned device)
+{
+    struct resident *resident = index->residents[device];
+    const struct device_tree *tree = resident->tree;
+    struct error error;
+    if (tree == NULL || tree->positions == NULL || tree->shape.points == 0)
+        return;
+    if (resident_compile(resident, &convert_op, &error))
+        index->compiled[OP_CONVERT] |= device_bit(device);
+    else
+        log_warning("converting on the host for device %u: %s", device, error.message);
+}
+
+/* Takes the tree that was `built`, if that is on this device. */
 static bool upload_to(struct engine *engine, unsigned device, struct device_index *index,
-                      const struct dataset *data, struct error *error)
+                      const struct dataset *data, struct device_tree **built, struct error *error)
 {
     const struct placement *placement = &index->placement;
     struct device_context *context = context_of(engine, device);
@@ -137,13 +179,20 @@ static bool upload_to(struct engine *engine, unsigned device, struct device_inde
         return false;
     const struct chunking chunking = {placement->chunk_leaves, placement->cache_entries[device],
                                       context->uploaders};
+    struct device_tree *own = NULL;
+    if (*built != NULL && (*built)->device == context->target.device) {
+        own = *built;
+        *built = NULL;
+    }
     struct resident *resident = index->residents[device] =
-        resident_create(context->target, data, chunking, default_op(data), error);
+        resident_create(context->target, data, chunking, default_op(data), own, error);
+    if (resident == NULL)
+        return false;
+    compile_conversions(index, device);
     device_set active = placement_active(placement, placement->devices);
-    return resident != NULL &&
-           (placement->chunks == 0 ||
-            chunk_cache_preload(resident->cache, placement_start(placement, active, device),
-                                placement_start(placement, active, device + 1), error));
+    return placement->chunks == 0 ||
+           chunk_cache_preload(resident->cache, placement_start(placement, active, device),
+                               placement_start(placement, active, device + 1), error);
 }
 
 static void release(struct device_index *index)
@@ -154,18 +203,20 @@ static void release(struct device_index *index)
 }
 
 static struct device_index *upload(struct engine *engine, const struct dataset *data,
-                                   const struct placement *placement, unsigned *failed_device,
-                                   struct error *error)
+                                   struct device_tree *built, const struct placement *placement,
+                                   unsigned *failed_device, struct error *error)
 {
     struct device_index *index = malloc(sizeof *index);
     if (index == NULL) {
+        device_tree_destroy(built);
         error_no_memory(error);
         return NULL;
     }
     *index = (struct device_index){.placement = *placement};
     index->compiled[default_op(data)->id] = placement->devices;
     EACH_DEVICE (device, placement->devices) {
-        if (!upload_to(engine, device, index, data, error)) {
+        if (!upload_to(engine, device, index, data, &built, error)) {
+            device_tree_destroy(built);
             *failed_device = device;
             release(index);
             return NULL;
@@ -263,6 +314,9 @@ static struct device_caps caps_of(struct target target, const struct slot_plan *
         .largest_part = info->largest_buffer,
         .width = strategy_width(target.strategy, info),
         .scan_rate = info->units * backend_tuning(target.strategy->backend)->scan_rate,
+        .min_converted = !plan->converts                                  ? 0
+                         : target.strategy->converting == TRISTATE_ALWAYS ? 1
+                                                                          : MIN_CONVERTED,
     };
 }
 
@@ -274,7 +328,8 @@ static bool add_device(struct opencl_engine *self, struct target target, struct 
              backend_tuning(target.strategy->backend)->name);
     struct device_context *context = &self->contexts[nth];
     *context = (struct device_context){target, .chunked_lock = PTHREAD_MUTEX_INITIALIZER};
-    const struct slot_plan plan = plan_slots(info, usual_capacity);
+    struct slot_plan plan = plan_slots(info, usual_capacity);
+    plan.converts = strategy_converts(target.strategy, info);
     if (!probe_init(&context->probe, target.device, error) ||
         !make_slots(context->slots, target.device, &plan, error)) {
         clear_context(context);
@@ -302,6 +357,10 @@ struct engine *engine_create(const struct device_list *list, struct verifier *ve
         .rotation = list->strategies->rotation,
         .footprint = footprint,
         .prepare = prepare,
+        .build_size = build_size,
+        .build = build,
+        .fetch = fetch,
+        .discard = device_tree_destroy,
         .upload = upload,
         .release = release,
         .compile_op = compile_op,

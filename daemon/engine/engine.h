@@ -16,17 +16,20 @@ struct device_caps {
     const char *name;
     bool gpu;
     bool has_f64;
-    int rank;                  /* one of a higher rank is another class of device, and far faster */
-    uint64_t total_memory;     /* in bytes */
-    uint64_t memory;           /* that indexes may take, unless the operator says otherwise */
-    uint64_t largest_part;     /* bytes in one array of an index */
-    uint32_t width;            /* how many queries it takes to occupy the whole device */
-    double scan_rate;          /* bytes of points a nanosecond, for queries that read them all */
+    int rank;               /* one of a higher rank is another class of device, and far faster */
+    uint64_t total_memory;  /* in bytes */
+    uint64_t memory;        /* that indexes may take, unless the operator says otherwise */
+    uint64_t largest_part;  /* bytes in one array of an index */
+    uint32_t width;         /* how many queries it takes to occupy the whole device */
+    double scan_rate;       /* bytes of points a nanosecond, for queries that read them all */
+    uint32_t min_converted; /* the fewest queries that are worth a conversion; 0 if it makes none */
     _Atomic uint64_t streamed; /* bytes of chunks that have been copied to it so far */
 };
 
 /* An index's copies on the devices. */
 struct device_index;
+/* A tree that a device has built, and that is in no index yet. */
+struct device_tree;
 
 /* One batch as the engine is asked to answer it, and how far it has got. */
 struct batch_run {
@@ -59,14 +62,26 @@ struct engine {
     /* Compiles ahead of upload(), for the shape of a tree or of its first chunk. */
     bool (*prepare)(struct engine *engine, unsigned device, const struct tree_shape *shape,
                     struct error *error);
-    /* The data is borrowed until release(). A failure sets `failed_device` to the device that it
-     * was on. */
+
+    /* The memory that a device would take to build a tree, besides the tree's own; or 0 if the host
+     * should build it. It does not block, and may be NULL, as the next three then are. */
+    uint64_t (*build_size)(struct engine *engine, unsigned device, const struct tree_shape *shape);
+    /* As tree_build(), in two steps, between which the points may be freed. */
+    struct device_tree *(*build)(struct engine *engine, unsigned device,
+                                 const struct points *points, bool rotated,
+                                 const atomic_bool *cancel, struct error *error);
+    struct tree *(*fetch)(const struct device_tree *built, const atomic_bool *cancel,
+                          struct error *error);
+    void (*discard)(struct device_tree *built);
+
+    /* The data is borrowed until release(). Its tree as it was `built`, or NULL, is taken. A
+     * failure sets `failed_device` to the device that it was on. */
     struct device_index *(*upload)(struct engine *engine, const struct dataset *data,
-                                   const struct placement *placement, unsigned *failed_device,
-                                   struct error *error);
+                                   struct device_tree *built, const struct placement *placement,
+                                   unsigned *failed_device, struct error *error);
     void (*release)(struct device_index *device_index);
-    /* A new index is compiled for default_op() alone. This compiles it for another op, and only one
-     * thread at a time may do so for each. */
+    /* A new index is compiled for default_op(), and for conversions where it can have them. This
+     * compiles it for another op, and only one thread at a time may do so for each. */
     bool (*compile_op)(struct engine *engine, unsigned device, struct device_index *device_index,
                        const struct op *op, struct error *error);
     /* These two do not block. */

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "daemon/engine/ops/convert.h"
 
 /* A launch that occupies less than one part in this many of the device is no shorter for that. */
 #define SMALLEST_PART 8
@@ -12,10 +13,8 @@
 
 bool exec_launch(const struct exec *exec, size_t elements, struct kernel_call call)
 {
-    const struct op_kernels *kernels = &exec->resident->kernels[exec->slot->batch.op->id];
-    const struct kernel *kernel = op_kernels_find(kernels, call.kernel, call.build);
-    return program_launch(kernel->program, exec->slot->queue, call,
-                          grid_groups(&kernel->grid, elements), kernel->grid.group, exec->error);
+    return op_kernels_launch(&exec->resident->kernels[exec->slot->batch.op->id], exec->slot->queue,
+                             elements, call, exec->error);
 }
 
 bool exec_launch_search(const struct exec *exec, size_t elements, struct kernel_call call)
@@ -104,6 +103,14 @@ static bool sort_queries(const struct exec *exec)
                             .starts = starts, .order = exec->order));
 }
 
+/* Whether the queries are all the tree's own points, which its ids list in the best order. */
+static bool joins_whole_tree(const struct exec *exec)
+{
+    const struct conversion *only = exec->slot->batch.conversions;
+    return only != NULL && only->source == ROWS_OWN && only->queries == exec->queries &&
+           only->queries == exec->tree->rows && only->queries == exec->tree->shape.points;
+}
+
 static bool route(struct exec *exec, const struct resident *resident)
 {
     exec->resident = resident;
@@ -115,9 +122,13 @@ static bool route(struct exec *exec, const struct resident *resident)
         return true;
     const struct tree_shape *shape = &exec->tree->shape;
     bool worthwhile = exec->queries >= exec->tuning->worth_routing && shape->split_levels > 0;
-    bool sorts = tristate_resolve(exec->strategy->routing, worthwhile);
-    exec->order = sorts ? exec_buffer(exec, BUF_ORDER) : NULL;
-    return (!shape->rotated || rotate_queries(exec)) && (!sorts || sort_queries(exec));
+    bool is_whole = joins_whole_tree(exec);
+    bool sorts = !is_whole && tristate_resolve(exec->strategy->routing, worthwhile);
+    exec->order = is_whole ? exec->tree->parts[TREE_IDS]
+                  : sorts  ? exec_buffer(exec, BUF_ORDER)
+                           : NULL;
+    return convert_queries(exec) && (!shape->rotated || rotate_queries(exec)) &&
+           (!sorts || sort_queries(exec));
 }
 
 bool exec_begin(struct exec *exec, const struct resident *resident)
@@ -136,9 +147,10 @@ bool exec_op(struct exec *exec)
 bool exec_batch(struct slot *slot, const struct resident *resident, struct batch_run *run,
                 struct error *error)
 {
-    struct exec exec = {slot, run, error, .downloads = true};
+    struct exec exec = {slot, run, error,
+                        .downloads = slot->batch.replied_groups < slot->batch.used.groups};
     slot->work = 0;
-    bool ok = exec_begin(&exec, resident) && exec_op(&exec);
+    bool ok = exec_begin(&exec, resident) && exec_op(&exec) && convert_results(&exec);
     if (!ok)
         clFinish(slot->queue); /* the steps that did start still use the batch and the index */
     return ok;
@@ -155,10 +167,7 @@ bool exec_on_device(struct slot *slot, const struct resident *resident, struct e
 
 double exec_slice(const struct exec *exec)
 {
-    const struct tuning *tuning = exec->tuning;
-    uint64_t each_unit = exec->run->low_latency ? tuning->low_latency_slice : tuning->slice;
-    return (double)(exec->strategy->slice > 0 ? exec->strategy->slice
-                                              : each_unit * exec_units(exec));
+    return strategy_slice(exec->strategy, &exec->resident->device->info, exec->run->low_latency);
 }
 
 double exec_read_size(const struct exec *exec)

@@ -13,7 +13,9 @@
     X(OP_RANGE_LIST, range_list)   \
     X(OP_PAIR_COUNT, pair_count)   \
     X(OP_HISTOGRAM, histogram)     \
-    X(OP_MATCH, match)
+    X(OP_MATCH, match)             \
+    X(OP_BUILD, build)             \
+    X(OP_CONVERT, convert)
 
 #define OP_ID(id, name) id,
 enum op_id {
@@ -78,7 +80,8 @@ struct op {
     /* Compiles its own kernels. Those that sort queries, route them to chunks and flush them come
      * with IN_POINTS and `flushes`. */
     bool (*compile)(const struct compilation *compilation);
-    /* Answers the batch, which is on the device, and ends with exec_download(). */
+    /* Answers the batch, which is on the device, and ends with exec_download(). It is NULL for an
+     * op that has no batches. */
     bool (*run)(struct exec *exec);
 
     /* Compares it with a plain scan, on the fixture's test case. */

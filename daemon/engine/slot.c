@@ -56,6 +56,12 @@ static void measure_buffers(const struct slot_plan *plan, size_t sizes[BUFFERS])
         MAX(plan->leaves, MIN(plan->leaves * MAX_STRIPES, STRIPED_COUNTERS)) * sizeof(cl_uint);
     sizes[BUF_TRACES] = plan->traced ? queries * sizeof(struct trace) : 0;
 
+    if (plan->converts) {
+        /* A row as it is given may be twice as wide as a query. */
+        sizes[BUF_STAGING] = MAX(2 * capacity->query_bytes, MAX_REPLY_SIZE);
+        sizes[BUF_OUTCOMES] = capacity->groups * sizeof(struct conversion_outcome);
+    }
+
     sizes[BUF_PROJECTIONS] = capacity->query_bytes + queries * sizeof(cl_double);
     sizes[BUF_SORT_ENTRIES] = queries * sizeof(cl_uint2);
     sizes[BUF_SORT_STARTS] = sizeof(cl_uint) << MAX_SPLIT_LEVELS;
@@ -79,7 +85,7 @@ static uint32_t mirrored_buffers(const struct slot_plan *plan)
     uint32_t mirrored = BUFFER_BIT(BUF_INPUT) | BUFFER_BIT(BUF_OUTPUT) |
                         BUFFER_BIT(BUF_KEY_RANGES) | BUFFER_BIT(BUF_EDGES) |
                         BUFFER_BIT(BUF_COUNTERS) | BUFFER_BIT(BUF_TRACES) |
-                        BUFFER_BIT(BUF_CHUNK_MARKS);
+                        BUFFER_BIT(BUF_CHUNK_MARKS) | BUFFER_BIT(BUF_OUTCOMES);
     for (enum op_id id = 0; plan->chunked && id < OP_COUNT; id++)
         mirrored |= ops[id]->carried;
     return mirrored;
@@ -184,13 +190,23 @@ size_t slot_used_size(const struct slot *slot, enum slot_buffer buffer)
     return sizes[buffer];
 }
 
+static bool send_range(struct slot *slot, enum slot_buffer buffer, size_t start, size_t end,
+                       struct error *error)
+{
+    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[buffer], CL_FALSE, start,
+                                          end - start, (char *)slot->host[buffer] + start, 0, NULL,
+                                          NULL),
+                     "taking in queries", error);
+}
+
 bool slot_upload(struct slot *slot, struct error *error)
 {
     const struct batch *batch = &slot->batch;
     uint64_t *input = slot->host[BUF_INPUT];
     char *end = mempcpy(input + slot_groups_at(slot), batch->groups,
                         batch->used.groups * sizeof(struct query_group));
-    return slot_send(slot, BUF_INPUT, (size_t)(end - (char *)input), error) &&
+    size_t start = batch->converted_groups == batch->used.groups ? batch->used.query_bytes : 0;
+    return send_range(slot, BUF_INPUT, start, (size_t)(end - (char *)input), error) &&
            (!op_has(batch->op, IN_KEY_RANGES) ||
             slot_send(slot, BUF_KEY_RANGES, batch->used.queries * sizeof(struct key_range),
                       error)) &&
@@ -209,9 +225,7 @@ bool slot_download(struct slot *slot, enum scalar type, struct error *error)
 
 bool slot_send(struct slot *slot, enum slot_buffer buffer, size_t size, struct error *error)
 {
-    return opencl_ok(clEnqueueWriteBuffer(slot->queue, slot->device[buffer], CL_FALSE, 0, size,
-                                          slot->host[buffer], 0, NULL, NULL),
-                     "taking in queries", error);
+    return send_range(slot, buffer, 0, size, error);
 }
 
 bool slot_fetch(struct slot *slot, enum slot_buffer buffer, size_t size, struct error *error)

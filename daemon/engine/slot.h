@@ -16,6 +16,10 @@ enum slot_buffer {
     BUF_COUNTERS, /* round_counters, then the size of each leaf's buffer, which the host lacks */
     BUF_TRACES,
 
+    /* For conversions. */
+    BUF_STAGING, /* one group's rows as they were given, or its reply */
+    BUF_OUTCOMES,
+
     /* For sorting the queries. */
     BUF_PROJECTIONS,
     BUF_SORT_ENTRIES,
@@ -52,7 +56,7 @@ struct slot_plan {
     struct batch_size capacity;
     uint32_t leaves; /* of the largest tree that it will search */
     uint32_t pairs;  /* in a round of a flush; at least 1 */
-    bool traced;
+    bool traced, converts;
     bool chunked; /* it can search a tree in chunks, and lend its device to other slots */
     const struct op *only_op; /* or NULL, for room for all */
 };

@@ -145,6 +145,8 @@ static bool apply_word(struct strategy *strategy, const struct device_info *devi
                             : word_is(word, length, "flushed")   ? &strategy->flushing
                             : word_is(word, length, "quantised") ? &strategy->quantising
                             : word_is(word, length, "spread")    ? &strategy->splitting
+                            : word_is(word, length, "built")     ? &strategy->building
+                            : word_is(word, length, "converted") ? &strategy->converting
                                                                  : NULL;
     if (choice != NULL)
         *choice = negation > 0 ? TRISTATE_NEVER : TRISTATE_ALWAYS;

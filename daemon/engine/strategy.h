@@ -24,6 +24,8 @@ struct strategy {
     uint32_t least_budget;    /* or after this many tiles */
     enum tristate quantising; /* whether the flush filters in float16 */
     enum tristate splitting;  /* of each range query into many work items */
+    enum tristate building;   /* of trees on the device */
+    enum tristate converting; /* of rows and results there; if always, however few they are */
     uint64_t slice;           /* unless 0, the bytes of every time slice */
     bool traced;              /* which the slot must have room for */
 };
@@ -86,6 +88,23 @@ static inline uint32_t strategy_width(const struct strategy *strategy,
     return device->units * backend_tuning(strategy->backend)->queries_per_unit;
 }
 
+/* The bytes of a time slice: see exec.h. */
+static inline double strategy_slice(const struct strategy *strategy,
+                                    const struct device_info *device, bool low_latency)
+{
+    const struct tuning *tuning = backend_tuning(strategy->backend);
+    uint64_t each_unit = low_latency ? tuning->low_latency_slice : tuning->slice;
+    return (double)(strategy->slice > 0 ? strategy->slice : each_unit * device->units);
+}
+
+/* Whether the device converts rows and results: see struct conversion. A CPU gains nothing by it.
+ */
+static inline bool strategy_converts(const struct strategy *strategy,
+                                     const struct device_info *device)
+{
+    return device_matches_host(device) && tristate_resolve(strategy->converting, device->gpu);
+}
+
 /* The grid for wide rows, if they are that and it has one. */
 static inline struct grid grid_widened(struct grid usual, struct grid wide, bool is_wide)
 {
@@ -95,9 +114,9 @@ static inline struct grid grid_widened(struct grid usual, struct grid wide, bool
 bool backend_runs_on(enum backend backend, const struct device_info *device);
 
 /* The device's fastest strategy, changed by the words of `force`, which may be NULL. They are
- * joined by commas: a backend's name, or "rotated", "routed", "flushed", "quantised" or "spread",
- * or one of those after "un"; or "sliced", for tiny time slices. Only tests and benchmarks force
- * anything. */
+ * joined by commas: a backend's name, or "rotated", "routed", "flushed", "quantised", "spread",
+ * "built" or "converted", or one of those after "un"; or "sliced", for tiny time slices. Only tests
+ * and benchmarks force anything. */
 bool strategy_choose(struct strategy *strategy, const struct device_info *device, const char *force,
                      struct error *error);
 

@@ -46,6 +46,7 @@ struct dataset_shape {
     uint64_t host_size;    /* in bytes, without the labels */
     uint64_t largest_part; /* bytes of the largest array that a device holds */
     bool needs_f64;
+    bool is_labelled; /* left for the caller to set, wherever a shape is made */
     union {
         struct tree_shape tree;
         struct corpus_shape corpus;
@@ -63,9 +64,9 @@ extern const struct index_kind kdtree_kind, inverted_kind;
 struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows);
 struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape);
 
-static inline uint64_t dataset_shape_host_size(const struct dataset_shape *shape, bool is_labelled)
+static inline uint64_t dataset_shape_host_size(const struct dataset_shape *shape)
 {
-    return shape->host_size + (is_labelled ? shape->rows * sizeof(int64_t) : 0);
+    return shape->host_size + (shape->is_labelled ? shape->rows * sizeof(int64_t) : 0);
 }
 
 /* The dataset must be complete. */

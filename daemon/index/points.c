@@ -4,39 +4,81 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/pool.h"
 #include "base/random.h"
+#include "base/resources.h"
+
+/* One core fills fresh pages at a fraction of the memory's speed, so it gets about this much. */
+#define THREAD_BYTES ((size_t)1 << 20)
 
 bool points_reserve(struct points *points, size_t count)
 {
     if (count <= points->capacity)
         return true;
-    size_t capacity = count + count / 2;
-    void *values = realloc(points->values, capacity * points_row_size(points));
+    size_t capacity = MAX(count, points->capacity + points->capacity / 2);
+    void *values = pages_resize(points->values, capacity * points_row_size(points));
     if (values == NULL)
         return false;
     points->values = values;
-    uint32_t *ids = realloc(points->ids, capacity * sizeof *ids);
-    if (ids == NULL)
-        return false;
-    points->ids = ids;
+    if (points->ids != NULL) {
+        uint32_t *ids = pages_resize(points->ids, capacity * sizeof *ids);
+        if (ids == NULL)
+            return false;
+        points->ids = ids;
+    }
     points->capacity = capacity;
     return true;
 }
 
-static void *next_point(const struct points *points)
+void points_commit(struct points *points, size_t count)
 {
-    return (char *)points->values + points->count * points_row_size(points);
-}
-
-/* Counts and numbers the points that have been written at the end. */
-static void commit_points(struct points *points, size_t count)
-{
-    uint32_t *ids = points->ids + points->count;
-    uint32_t first = points->rows;
-    for (size_t i = 0; i < count; i++)
-        ids[i] = first + (uint32_t)i;
+    uint32_t *ids = points->ids, first = points->rows;
+    for (size_t i = 0, at = points->count; ids != NULL && i < count; i++)
+        ids[at + i] = first + (uint32_t)i;
     points->count += (uint32_t)count;
     points->rows += (uint32_t)count;
+}
+
+bool points_skip_row(struct points *points)
+{
+    if (points->ids == NULL) {
+        points->ids = pages_resize(NULL, (points->capacity + 1) * sizeof *points->ids);
+        if (points->ids == NULL)
+            return false;
+        for (uint32_t point = 0; point < points->count; point++)
+            points->ids[point] = point;
+    }
+    points->rows++;
+    return true;
+}
+
+struct shared_rows {
+    const struct points *points;
+    struct input_rows rows;
+    size_t shares;
+};
+
+static bool store_share(const void *context, size_t nth, void *scratch, struct error *error)
+{
+    (void)scratch;
+    const struct shared_rows *all = context;
+    const struct points *points = all->points;
+    size_t first = all->rows.count * nth / all->shares;
+    struct input_rows rows = input_rows_after(all->rows, &points->space, first);
+    rows.count = all->rows.count * (nth + 1) / all->shares - first;
+    char *to = (char *)points_end(points) + first * points_row_size(points);
+    return space_store(&points->space, rows, to, error) == rows.count;
+}
+
+/* Stores none if any is invalid. */
+static bool store_on_threads(struct points *points, struct input_rows rows, unsigned threads)
+{
+    const struct shared_rows all = {points, rows, threads};
+    const struct parallel_loop loop = {store_share, &all, threads, 1, NULL};
+    if (!parallel_for(&loop, threads, &(struct error){0}))
+        return false;
+    points_commit(points, rows.count);
+    return true;
 }
 
 bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
@@ -47,15 +89,20 @@ bool points_append(struct points *points, enum scalar type, const void *values, 
     if (!points_reserve(points, points->count + count))
         return error_no_memory(error);
 
-    for (struct input_rows rest = {type, values, count, points->rows}; rest.count > 0;) {
+    struct input_rows rest = {type, values, count, points->rows};
+    /* Once a row has been skipped, more are likely, and no share would know where to start. */
+    size_t shares = points->ids == NULL ? count * points_row_size(points) / THREAD_BYTES : 0;
+    if (shares > 1 && store_on_threads(points, rest, (unsigned)MIN(shares, cores_available())))
+        return true;
+    while (rest.count > 0) {
         size_t valid =
-            space_store(&points->space, rest, next_point(points), skip_invalid ? NULL : error);
-        bool found = valid < rest.count;
-        commit_points(points, valid);
-        if (found && !skip_invalid)
+            space_store(&points->space, rest, points_end(points), skip_invalid ? NULL : error);
+        points_commit(points, valid);
+        if (valid == rest.count)
+            break;
+        if (!skip_invalid || !(points_skip_row(points) || error_no_memory(error)))
             return false;
-        points->rows += found;
-        rest = input_rows_after(rest, &points->space, valid + found);
+        rest = input_rows_after(rest, &points->space, valid + 1);
     }
     return true;
 }
@@ -84,9 +131,9 @@ bool points_sample(struct points *sample, const struct points *points, uint32_t 
     uint64_t random = 0;
     for (size_t i = 0; i < count; i++) {
         size_t first = i * points->count / count, end = (i + 1) * points->count / count;
-        memcpy(next_point(sample), points_row(points, first + random_below(&random, end - first)),
+        memcpy(points_end(sample), points_row(points, first + random_below(&random, end - first)),
                points_row_size(points));
-        commit_points(sample, 1);
+        points_commit(sample, 1);
     }
     return true;
 }

@@ -15,7 +15,7 @@ struct points {
     uint32_t rows;   /* points and skipped rows */
     size_t capacity; /* in points */
     void *values;    /* [point][dimension] */
-    uint32_t *ids;   /* the row of each point; ascending */
+    uint32_t *ids;   /* the row of each point, ascending; NULL until a row is skipped */
 };
 
 static inline size_t points_row_size(const struct points *points)
@@ -34,11 +34,27 @@ static inline double points_get(const struct points *points, size_t point, size_
                       point * points->space.dimensions + dimension);
 }
 
-/* Makes room for that many points in all. Returns false if memory is short. */
+static inline uint32_t points_id(const struct points *points, size_t point)
+{
+    return points->ids != NULL ? points->ids[point] : (uint32_t)point;
+}
+
+/* Where the next point goes. */
+static inline void *points_end(const struct points *points)
+{
+    return (char *)points->values + points->count * points_row_size(points);
+}
+
+/* Counts and numbers the points that have been written at the end. */
+void points_commit(struct points *points, size_t count);
+
+/* These return false if memory is short. The first makes room for that many points in all, and the
+ * second counts a row that has no point. */
 bool points_reserve(struct points *points, size_t count);
+bool points_skip_row(struct points *points);
 
 /* Adds rows as a client gives them. An invalid one is an error that names it, or else is skipped.
- * After a failure the table is only fit to clear. */
+ * Many rows are shared among the cores. After a failure the table is only fit to clear. */
 bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
                    bool skip_invalid, struct error *error);
 

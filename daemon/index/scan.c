@@ -29,7 +29,7 @@ double scan_distance(const struct points *points, double key)
 static bool is_wanted(const struct points *points, const struct scan_query *query, size_t point,
                       double key)
 {
-    return points->ids[point] != query->exclude_id &&
+    return points_id(points, point) != query->exclude_id &&
            scan_distance(points, key) <= scalar_round(points->space.type, query->max_distance);
 }
 
@@ -41,7 +41,7 @@ uint32_t scan_nearest(const struct points *points, const struct scan_query *quer
     for (size_t point = 0; query->k > 0 && point < points->count; point++) {
         double bound = brute_top_bound(&top), key = key_to(points, point, query, bound);
         if (key < bound && is_wanted(points, query, point, key))
-            brute_top_offer(&top, (struct brute_hit){key, .id = points->ids[point]});
+            brute_top_offer(&top, (struct brute_hit){key, .id = points_id(points, point)});
     }
     brute_top_sort(&top);
     return top.count;
@@ -61,7 +61,7 @@ void scan_pairs(const struct points *points, const struct scan_query *query, con
     for (size_t point = 0; point < points->count; point++) {
         double distance = scan_distance(points, key_to(points, point, query, INFINITY));
         size_t bin = brute_bin(points->space.type, edges, count, distance);
-        if (bin < count && points->ids[point] != query->exclude_id)
+        if (bin < count && points_id(points, point) != query->exclude_id)
             totals[bin]++;
     }
 }

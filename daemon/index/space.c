@@ -38,11 +38,11 @@ static bool block_is_valid(enum scalar type, const void *values, size_t first, d
 size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void *values,
                            size_t count)
 {
-    double largest = scalar_largest(index_type);
     size_t at = 0;
-    while (count - at >= CHECK_BLOCK && block_is_valid(type, values, at, largest))
+    while (count - at >= CHECK_BLOCK &&
+           block_is_valid(type, values, at, scalar_largest(index_type)))
         at += CHECK_BLOCK;
-    while (at < count && fabs(scalar_get(type, values, at)) <= largest)
+    while (at < count && coordinate_is_valid(index_type, scalar_get(type, values, at)))
         at++;
     return at;
 }
@@ -98,17 +98,6 @@ bool space_init(struct space *space, enum metric metric, enum scalar type, uint3
 
 /* ---- Periodic axes ---- */
 
-/* This rounds nothing: fmod() is exact, and so is the difference of two numbers within a factor of
- * 2 of each other. A branch on the value's half of the box would be mispredicted half the time. */
-static double centred(double value, double period)
-{
-    if (isinf(period))
-        return value;
-    if (fabs(value) >= period)
-        value = fmod(value, period);
-    return value - period * ((2 * value >= period) - (2 * value < -period));
-}
-
 void space_centre(const struct space *space, void *points, size_t count)
 {
     for (size_t at = 0; at < count * space->dimensions;) {
@@ -140,104 +129,20 @@ void space_uncentre(const struct space *space, void *points, size_t count)
     }
 }
 
-/* ---- The sphere's trigonometry ----
- *
- * The C library's last bits vary with its version and the CPU, so replicas would disagree. These
- * are the same on every host, and within a few units in the last place. They are Taylor's series,
- * each written as 1 + a (1 + b (1 + ...)) and summed from its small end. */
-
-#define SINE_TERMS 9     /* for up to 45 degrees */
-#define ARCSINE_TERMS 24 /* for up to 1/2 */
-#define FEW_TERMS 5      /* for up to this: */
-#define SMALL 0x1p-6
-
-/* Whole quarter turns come off exactly, so that 360 degrees is 0, and each pole is one point. */
-static void trig_sincos(double degrees, double *sine, double *cosine)
-{
-    degrees = fabs(degrees) > 360 ? fmod(degrees, 360) : degrees;
-    double quarters = rint(degrees / 90), x = (degrees - 90 * quarters) * (M_PI / 180);
-    double s = 1, c = 1;
-    for (int n = 2 * SINE_TERMS; n > 0; n -= 2) {
-        s = 1 - x * x * (1.0 / (n * (n + 1))) * s;
-        c = 1 - x * x * (1.0 / (n * (n - 1))) * c;
-    }
-    const double turning[] = {x * s, c, -x * s, -c, x * s};
-    *sine = turning[(int)quarters & 3];
-    *cosine = turning[((int)quarters & 3) + 1];
-}
-
-/* Every term is positive, so however each step rounds, the sum cannot fall as x or the number of
- * terms rises. */
-static inline double sum_terms(double x, int terms)
-{
-    double sum = 1;
-    /* Unrolled, its divisions are done by the compiler. */
-#pragma GCC unroll 24
-    for (int n = 2 * terms; n > 0; n -= 2)
-        sum = 1 + x * x * ((double)((n - 1) * (n - 1)) / (n * (n + 1))) * sum;
-    return x * sum;
-}
-
-static double arcsine_series(double x)
-{
-    return x < SMALL ? sum_terms(x, FEW_TERMS) : sum_terms(x, ARCSINE_TERMS);
-}
-
-double trig_arcsine(double value)
-{
-    /* Neither half may round past the other. */
-    bool is_low = value <= 0.5;
-    double angle =
-        is_low ? arcsine_series(value) : M_PI_2 - 2 * arcsine_series(sqrt((1 - value) / 2));
-    return is_low ? MIN(angle, M_PI / 6) : MAX(angle, M_PI / 6);
-}
-
 /* ---- Converting rows whose values are in range ---- */
-
-/* Scales rows to length 1. Returns how many come before a zero vector. */
-static size_t normalise(const struct space *space, void *points, size_t count)
-{
-    for (size_t row = 0; row < count; row++) {
-        size_t first = row * space->dimensions, end = first + space->dimensions;
-        /* Dividing by the largest first keeps the squares from underflowing. */
-        double largest = 0, square = 0;
-        for (size_t at = first; at < end; at++)
-            largest = MAX(largest, fabs(scalar_get(space->type, points, at)));
-        if (largest == 0)
-            return row;
-        for (size_t at = first; at < end; at++) {
-            double part = scalar_get(space->type, points, at) / largest;
-            square += part * part;
-        }
-        double length = sqrt(square);
-        for (size_t at = first; at < end; at++)
-            scalar_set(space->type, points, at,
-                       scalar_get(space->type, points, at) / largest / length);
-    }
-    return count;
-}
-
-/* Returns how many rows come before a latitude that is out of range. */
-static size_t to_unit_vectors(enum scalar type, const void *angles, size_t count, double *vectors)
-{
-    for (size_t row = 0; row < count; row++, vectors += 3) {
-        double latitude = scalar_get(type, angles, 2 * row + 1), x, y, across;
-        if (fabs(latitude) > 90)
-            return row;
-        trig_sincos(scalar_get(type, angles, 2 * row), &y, &x);
-        trig_sincos(latitude, &vectors[2], &across);
-        vectors[0] = x * across;
-        vectors[1] = y * across;
-    }
-    return count;
-}
 
 /* Returns how many rows were valid. `values` may be `points`, if they are of one type and width. */
 static size_t convert(const struct space *space, enum scalar type, const void *values, size_t count,
                       void *points)
 {
-    if (space->metric == METRIC_SPHERE)
-        return to_unit_vectors(type, values, count, points);
+    size_t row = 0;
+    if (space->metric == METRIC_SPHERE) {
+        while (row < count &&
+               to_unit_vector(type, (const char *)values + 2 * row * scalar_size(type),
+                              (double *)points + 3 * row))
+            row++;
+        return row;
+    }
     if (values != points)
         scalar_convert(space->type, points, type, values, count * space->dimensions);
     if (space->is_widened) {
@@ -246,7 +151,13 @@ static size_t convert(const struct space *space, enum scalar type, const void *v
     }
     if (space->periods != NULL)
         space_centre(space, points, count);
-    return space->metric == METRIC_COSINE ? normalise(space, points, count) : count;
+    if (space->metric != METRIC_COSINE)
+        return count;
+    size_t size = space->dimensions * scalar_size(space->type);
+    while (row < count &&
+           to_unit_length(space->type, (char *)points + row * size, space->dimensions))
+        row++;
+    return row;
 }
 
 /* ---- Storing input rows ---- */
@@ -314,24 +225,6 @@ static double value_of(enum scalar type, uint64_t bits)
         double f64;
     } stored = {bits};
     return type == SCALAR_F32 ? stored.f32 : stored.f64;
-}
-
-/* Rounding can put opposite unit vectors a little more than 2 apart. A float32 root that is taken
- * in float64 still rounds correctly. */
-double key_to_distance(const struct key_converter *converter, double key)
-{
-    if (isinf(key))
-        return key;
-    switch (converter->metric) {
-    case METRIC_EUCLIDEAN:
-        return sqrt(key);
-    case METRIC_COSINE:
-        return MIN(key / 2, 2);
-    case METRIC_SPHERE:
-        return trig_arcsine(MIN(sqrt(key) / 2, 1)) / M_PI_2 * converter->half_turn;
-    default:
-        return key;
-    }
 }
 
 /* The inverse of key_to_distance(), but for rounding. */

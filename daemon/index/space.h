@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 #include "base/scalar.h"
-#include "kernels/layout.h"
+#include "kernels/lib/space.h"
 
 /* ---- Arrays of coordinates ---- */
 
@@ -28,15 +28,6 @@ size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void 
 /* ---- Spaces ---- */
 
 #define MAX_DIMENSIONS 1024
-
-enum metric {
-    METRIC_EUCLIDEAN,
-    METRIC_MANHATTAN,
-    METRIC_CHEBYSHEV,
-    METRIC_COSINE,
-    METRIC_SPHERE,
-    METRICS,
-};
 
 /* With only the type and the dimensions set, a space is Euclidean. */
 struct space {
@@ -152,7 +143,10 @@ static inline struct key_converter key_converter_for(const struct space *space)
 }
 
 /* In float64, and still to be rounded. */
-double key_to_distance(const struct key_converter *converter, double key);
+static inline double key_to_distance(const struct key_converter *converter, double key)
+{
+    return metric_distance(converter->metric, converter->half_turn, key);
+}
 
 void keys_to_distances(const struct key_converter *converter, void *distances, const void *keys,
                        size_t count);
@@ -163,9 +157,5 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 
 /* The smallest key that reports at least `edge`; infinity, if no finite one does. */
 uint64_t smallest_key_from(const struct key_converter *converter, double edge);
-
-/* The sphere's arcsine in radians, of a value from 0 to 1. A larger value never gives a smaller
- * angle, and every host gives the same one. */
-double trig_arcsine(double value);
 
 #endif

@@ -10,8 +10,12 @@
 #include <xxhash.h>
 
 #include "base/pool.h"
+#include "base/resources.h"
 #include "daemon/index/points.h"
 #include "daemon/index/quickselect.h"
+
+/* The first pass gives each core at least this many. */
+#define BLOCK_VALUES ((size_t)1 << 20)
 
 /* The size of the filter by hashes, which lets about one row in this many through by chance. */
 #define BUCKETS_PER_ROW 8
@@ -70,7 +74,6 @@ static double largest_gap(const struct underflow_search *search, size_t first, s
 /* Compares each of the sorted entries with those that follow it closely. */
 static void sweep(struct underflow_search *search, const struct select_item *entries, size_t count)
 {
-    const uint32_t *ids = search->points->ids;
     for (const struct select_item *a = entries, *end = a + count; a < end && !is_over(search);
          a++) {
         for (const struct select_item *b = a + 1;
@@ -90,8 +93,9 @@ static void sweep(struct underflow_search *search, const struct select_item *ent
                 continue;
             search->result->found = true;
             snprintf(search->result->cause, sizeof search->result->cause,
-                     "rows %u and %u differ by at most %g", MIN(ids[a->point], ids[b->point]),
-                     MAX(ids[a->point], ids[b->point]), gap);
+                     "rows %u and %u differ by at most %g",
+                     points_id(search->points, MIN(a->point, b->point)),
+                     points_id(search->points, MAX(a->point, b->point)), gap);
             return;
         }
     }
@@ -243,19 +247,37 @@ static bool search_pairs(struct underflow_search *search, const bool *marks)
     return ok;
 }
 
+/* Fails at a block of points that has a small coordinate. */
+static bool block_is_clear(const void *context, size_t block, void *scratch, struct error *error)
+{
+    (void)scratch;
+    const struct points *points = context;
+    size_t values = (size_t)points->count * points->space.dimensions, first = block * BLOCK_VALUES;
+    const char *start = (const char *)points->values + first * scalar_size(points->space.type);
+    return !underflow_is_possible(&points->space, start, MIN(values - first, BLOCK_VALUES)) ||
+           FAIL(error, ERROR_INVALID, "a coordinate is small");
+}
+
+static bool is_clear(const struct points *points)
+{
+    size_t blocks = howmany((size_t)points->count * points->space.dimensions, BLOCK_VALUES);
+    const struct parallel_loop loop = {block_is_clear, points, blocks, 1, NULL};
+    return blocks == 0 || parallel_for(&loop, cores_available(), &(struct error){0});
+}
+
 bool underflow_find(struct underflow *underflow, const struct points *points,
                     const atomic_bool *cancel, struct error *error)
 {
     *underflow = (struct underflow){0};
     const struct space *space = &points->space;
-    if (!underflow_is_possible(space, points->values, (size_t)points->count * space->dimensions))
+    if (space->metric != METRIC_EUCLIDEAN || is_clear(points))
         return true;
 
     struct underflow_search search = {points, limits_of[space->type], cancel, underflow,
                                       (uint64_t)PAIRS_PER_ROW * points->count + SPARE_PAIRS};
     bool marks[MAX_DIMENSIONS] = {false};
     double largest = mark_small_columns(&search, marks);
-    if (largest < search.limits.extent) {
+    if (largest > 0 && largest < search.limits.extent) {
         underflow->found = true;
         snprintf(underflow->cause, sizeof underflow->cause, "every coordinate is within ±%g",
                  largest);

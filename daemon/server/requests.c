@@ -139,7 +139,7 @@ bool request_share(struct session *session, uint64_t size, struct bytes name, ui
     if (region == NULL)
         return false;
 
-    memcpy(region->bytes, proof, WIRE_PROOF_SIZE);
+    memcpy(region->memory.bytes, proof, WIRE_PROOF_SIZE);
     if (session->peer->send_region(name.data, fd, error))
         session->region = region;
     else
@@ -152,10 +152,10 @@ static bool check_span(const struct region *region, struct wire_span span, struc
 {
     if (region == NULL)
         return FAIL(error, ERROR_INVALID, "the request has a span, but its connection no region");
-    return (span.offset <= region->size && span.size <= region->size - span.offset) ||
+    return (span.offset <= region->memory.size && span.size <= region->memory.size - span.offset) ||
            FAIL(error, ERROR_INVALID,
                 "a span of %" PRIu64 " bytes from %" PRIu64 " is outside the region, which has %zu",
-                span.size, span.offset, region->size);
+                span.size, span.offset, region->memory.size);
 }
 
 bool session_find_input(struct session *session, struct wire_span span, struct bytes *input,
@@ -167,7 +167,7 @@ bool session_find_input(struct session *session, struct wire_span span, struct b
         return FAIL(error, ERROR_LIMIT,
                     "oversized span: %" PRIu64 " bytes, above the limit of %u (--max-frame)",
                     span.size, session->max_frame);
-    *input = (struct bytes){session->region->bytes + span.offset, span.size};
+    *input = (struct bytes){session->region->memory.bytes + span.offset, span.size};
     session->span_bytes += span.size;
     session->region->all->carried += span.size;
     return true;

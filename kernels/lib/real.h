@@ -4,6 +4,8 @@
 #ifndef KERNELS_LIB_REAL_H
 #define KERNELS_LIB_REAL_H
 
+#include "kernels/layout.h"
+
 #pragma OPENCL FP_CONTRACT OFF
 
 #define INLINE static inline __attribute__((always_inline))
@@ -43,10 +45,6 @@ typedef uint bits;
 #define HIGH_WORD(key) as_uint(key)
 #define HIGH_WORDS(keys) as_uint16(keys)
 #endif
-
-/* Not fmin() and fmax(): their care for NaN takes a CPU several instructions. */
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
 /* A point as a query sees it. Neighbours are ordered by key, then by id. */
 typedef struct __attribute__((aligned(8))) {

@@ -54,6 +54,13 @@ INLINE uint subgroup_or(subgroup sg, uint value)
     return all;
 }
 
+INLINE uint subgroup_sum(subgroup sg, uint value)
+{
+    uint sum;
+    __asm__ volatile("redux.sync.add.u32 %0, %1, -1;" : "=r"(sum) : "r"(value));
+    return sum;
+}
+
 /* Returns a bit for each lane in which the condition holds. */
 INLINE uint subgroup_ballot(subgroup sg, bool holds)
 {
@@ -151,6 +158,15 @@ INLINE uint subgroup_or(subgroup sg, uint value)
                   vload8(3, sg.scratch);
     uint4 four = eight.lo | eight.hi;
     return four.x | four.y | four.z | four.w;
+}
+
+INLINE uint subgroup_sum(subgroup sg, uint value)
+{
+    publish(sg, value);
+    uint8 eight = vload8(0, sg.scratch) + vload8(1, sg.scratch) + vload8(2, sg.scratch) +
+                  vload8(3, sg.scratch);
+    uint4 four = eight.lo + eight.hi;
+    return four.x + four.y + four.z + four.w;
 }
 
 INLINE uint subgroup_ballot(subgroup sg, bool holds)

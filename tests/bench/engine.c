@@ -12,6 +12,7 @@
 #include "client/formats/console.h"
 #include "client/formats/table.h"
 #include "daemon/engine/exec.h"
+#include "daemon/engine/residency/builder.h"
 #include "daemon/index/scan.h"
 #include "daemon/index/space.h"
 
@@ -21,16 +22,17 @@
 #define MAX_RUNS 15
 
 static const char usage[] =
-    "Usage: knnd-bench-engine POINTS QUERIES [-k K] [--device DEVICE] [--batch N]\n"
+    "Usage: knnd-bench-engine POINTS QUERIES|--self [-k K] [--device DEVICE] [--batch N]\n"
     "                         [--seconds S] [--json]\n"
     "Times one batch of the first N queries (default: all, up to 2^27 results), and checks\n"
-    "a sample by a scan. It repeats the batch up to 15 times, or for S seconds (default: 1).\n";
+    "a sample by a scan. It repeats the batch up to 15 times, or for S seconds (default: 1),\n"
+    "and likewise a build on the device. With --self, the queries are the points themselves.\n";
 
 struct settings {
     const char *points, *queries, *device;
     uint64_t k, batch;
     double seconds;
-    bool json, help;
+    bool self, json, help;
 };
 
 struct bench {
@@ -40,7 +42,9 @@ struct bench {
     struct dataset data;
     struct resident *resident;
     struct slot *slot;
+    struct conversion self_join;
     double build_seconds, seconds;
+    double load_seconds; /* from points on the host to a tree there too, with the choice of axes */
     double tiles, leaves, group8s; /* in all */
 };
 
@@ -53,6 +57,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
         {"--batch", "N", &option_size, AT(batch), .min = 1, .max = UINT32_MAX},
         {"--seconds", "S", &option_seconds, AT(seconds)},
         {"--device", "DEVICE", &option_text, AT(device)},
+        {"--self", NULL, &option_flag, AT(self)},
         {"--json", NULL, &option_flag, AT(json)},
         {"--help", NULL, &option_flag, AT(help), .letter = "-h"},
         {0},
@@ -72,7 +77,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
         exit(fputs(usage, stdout) < 0);
     if (!device_choice_is_valid(settings->device))
         return COMPLAIN("expected auto, gpu, cpu or a number, not '%s'", settings->device);
-    return operands == 2;
+    return operands == (settings->self ? 1 : 2);
 }
 
 /* In the type of `like`, if that is not NULL. */
@@ -111,23 +116,71 @@ static double seconds_since(uint64_t start)
     return (double)(clock_now() - start) / SECOND;
 }
 
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *times, size_t count)
+{
+    qsort(times, count, sizeof *times, compare_doubles);
+    return times[count / 2];
+}
+
+/* Replaces the tree, and `built` if the device builds it. Returns the seconds of the build itself,
+ * which start once the points are where it runs; or 0. */
+static double build(struct bench *bench, struct target target, struct device_tree **built,
+                    struct error *error)
+{
+    const struct points *points = &bench->points;
+    tree_destroy(bench->data.tree);
+    device_tree_destroy(*built);
+    uint64_t begun = clock_now();
+    struct tree_shape shape =
+        tree_choose_shape(points, target.strategy->rotation, cores_available());
+    bool on_device = builder_scratch_size(&target.device->info, target.strategy, &shape) > 0;
+    struct builder *builder =
+        on_device ? builder_create(target, points, shape.rotated, NULL, error) : NULL;
+
+    uint64_t start = clock_now();
+    *built = builder_finish(builder);
+    bench->data.tree =
+        on_device ? NULL : tree_build(points, shape.rotated, cores_available(), NULL, error);
+    double seconds = seconds_since(start);
+    if (*built != NULL && (bench->data.tree = device_tree_fetch(*built, NULL, error)) != NULL)
+        tree_measure(bench->data.tree);
+    bench->load_seconds = seconds_since(begun);
+    return bench->data.tree != NULL ? seconds : 0;
+}
+
+/* A device's first build, which may have to compile, is not timed. */
+static bool time_builds(struct bench *bench, double limit, struct error *error)
+{
+    const struct target target = {bench->device, &bench->strategy, NULL};
+    struct device_tree *built = NULL;
+    double times[MAX_RUNS] = {build(bench, target, &built, error)};
+    size_t runs = 0;
+    for (uint64_t begun = clock_now(); built != NULL && bench->data.tree != NULL &&
+                                       runs < MAX_RUNS &&
+                                       (runs == 0 || seconds_since(begun) < limit);)
+        times[runs++] = build(bench, target, &built, error);
+    if (bench->data.tree == NULL) {
+        device_tree_destroy(built);
+        return false;
+    }
+    bench->build_seconds = median(times, MAX(runs, 1));
+    bench->data.kind = &kdtree_kind;
+    bench->resident =
+        resident_create(target, &bench->data, (struct chunking){0}, &knn_op, built, error);
+    return bench->resident != NULL;
+}
+
 static bool set_up(struct bench *bench, const struct settings *settings, struct error *error)
 {
     bench->device = device_open(settings->device, error);
     if (bench->device == NULL ||
-        !strategy_choose(&bench->strategy, &bench->device->info, getenv("KNND_TEST_PATH"), error))
-        return false;
-    uint64_t start = clock_now();
-    bool rotated =
-        tree_choose_shape(&bench->points, bench->strategy.rotation, cores_available()).rotated;
-    bench->data.kind = &kdtree_kind;
-    bench->data.tree = tree_build(&bench->points, rotated, cores_available(), NULL, error);
-    bench->build_seconds = seconds_since(start);
-    if (bench->data.tree == NULL)
-        return false;
-    bench->resident = resident_create((struct target){bench->device, &bench->strategy, NULL},
-                                      &bench->data, (struct chunking){0}, &knn_op, error);
-    if (bench->resident == NULL)
+        !strategy_choose(&bench->strategy, &bench->device->info, getenv("KNND_TEST_PATH"), error) ||
+        !time_builds(bench, settings->seconds, error))
         return false;
 
     const struct points *queries = &bench->queries;
@@ -135,12 +188,13 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     const struct key_converter converter = key_converter_for(&queries->space);
     struct query_group group = {.k = (uint32_t)settings->k,
                                 .max_key = largest_key_within(&converter, INFINITY),
-                                .first_excluded = NO_ID};
+                                .first_excluded = settings->self ? 0 : NO_ID};
     const struct slot_plan plan = {
         .capacity = {1, queries->count, queries->count * group.k, queries->count * row_size},
         .leaves = bench->data.tree->shape.leaves,
         .pairs = slot_pairs_for(&bench->device->info),
         .traced = true,
+        .converts = settings->self && bench->resident->tree->positions != NULL,
         .only_op = &knn_op,
     };
     bench->slot = slot_create(bench->device, &plan, error);
@@ -150,12 +204,13 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     memcpy(batch_add(&bench->slot->batch, queries->count * row_size, queries->count,
                      plan.capacity.results, group),
            queries->values, queries->count * row_size);
+    if (plan.converts) {
+        bench->self_join = (struct conversion){.queries = queries->count, .source = ROWS_OWN};
+        batch_convert(&bench->slot->batch, &bench->self_join);
+        if (!resident_compile(bench->resident, &convert_op, error))
+            return false;
+    }
     return slot_upload(bench->slot, error) && slot_wait(bench->slot, error);
-}
-
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 static bool search(struct bench *bench, struct error *error)
@@ -193,8 +248,7 @@ static bool time_runs(struct bench *bench, double limit, struct error *error)
             return false;
         times[runs++] = seconds_since(start);
     }
-    qsort(times, runs, sizeof *times, compare_doubles);
-    bench->seconds = times[runs / 2];
+    bench->seconds = median(times, runs);
     return true;
 }
 
@@ -211,7 +265,8 @@ static void check_row(struct job *job)
     const struct points *queries = &check->bench->queries;
     const struct batch *batch = &check->bench->slot->batch;
     uint32_t k = batch->groups->k;
-    const struct scan_query query = {points_row(queries, check->row), k, INFINITY, NO_ID};
+    uint32_t own = batch->groups->first_excluded == NO_ID ? NO_ID : (uint32_t)check->row;
+    const struct scan_query query = {points_row(queries, check->row), k, INFINITY, own};
     double keys[MAX_KNN_K];
     uint32_t ids[MAX_KNN_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
     if (!scan_matches(queries->space.type, k,
@@ -254,12 +309,12 @@ static void report(const struct bench *bench, const struct settings *settings)
     double exact = bench->tiles * TILE + bench->group8s * GROUP8 + (quantised ? 0 : filtered);
     uint32_t columns = 8 * F16_STEPS(shape->dimensions);
     describe_print(
-        must(json_pack("{so ss sb sf sI sf sf sI sf sf sf sf sf sI}", "device",
+        must(json_pack("{so ss sb sf sI sf sf sf sI sf sf sf sf sf sI}", "device",
                        describe_text(bench->device->info.name), "walk",
                        backend_tuning(bench->strategy.backend)->name, "rotated", shape->rotated,
                        "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries,
                        "seconds", bench->seconds, "build_seconds", bench->build_seconds,
-                       "device_bytes",
+                       "load_seconds", bench->load_seconds, "device_bytes",
                        (json_int_t)device_tree_size(&bench->device->info, shape, &bench->strategy),
                        "tiles_per_query", bench->tiles / queries, "leaves_per_query",
                        bench->leaves / queries, "group8s_per_query", bench->group8s / queries,
@@ -272,7 +327,7 @@ static void report(const struct bench *bench, const struct settings *settings)
 static bool run(struct bench *bench, const struct settings *settings)
 {
     if (!read_points(&bench->points, settings->points, SIZE_MAX, NULL) ||
-        !read_points(&bench->queries, settings->queries,
+        !read_points(&bench->queries, settings->self ? settings->points : settings->queries,
                      MIN(settings->batch, MAX_RESULTS / settings->k), &bench->points))
         return false;
     struct error error;

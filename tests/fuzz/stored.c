@@ -124,7 +124,7 @@ static void try_file(const uint8_t *bytes, size_t size)
     struct error error;
     int fd = forge_file(bytes, size);
     bool ok = index_file_read_header(fd, &header, &dataset, &error);
-    assert(!ok || dataset_shape_host_size(&header.shape, false) <= MOST_GROWTH * size + 64);
+    assert(!ok || dataset_shape_host_size(&header.shape) <= MOST_GROWTH * size + 64);
     if (ok && index_file_read_body(fd, &header, &dataset, 1, NULL, &error))
         use(&dataset);
     else

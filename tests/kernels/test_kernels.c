@@ -19,6 +19,8 @@
 #define KNN OP_BIT(OP_KNN)
 #define HISTOGRAM OP_BIT(OP_HISTOGRAM)
 #define MATCH OP_BIT(OP_MATCH)
+#define BUILD OP_BIT(OP_BUILD)
+#define CONVERT OP_BIT(OP_CONVERT)
 
 /* Each side of every class of k that k-NN is built for. */
 static const uint32_t every_k[] = {1, 2, 10, 31, 32, 33, 128, 129, 1000, MAX_KNN_K, 0};
@@ -53,8 +55,11 @@ static bool is_basic(struct test_case test)
     bool is_flat = test.metric == METRIC_EUCLIDEAN && !test.periodic;
     bool is_rotated = test.dimensions == 7 && test.type == SCALAR_F32;
     bool is_slow = test.ops == range_ops() && test.sample > SAMPLE_DUPLICATES;
+    if (test.ops == BUILD)
+        return test.dimensions == 3 && test.type == SCALAR_F32 && test.sample <= SAMPLE_LATTICE;
     return test.backend != BACKEND_PORTABLE && !is_slow &&
-           (test.ops == MATCH || (is_flat && (test.dimensions == 3 || is_rotated)));
+           (test.ops == MATCH || test.ops == CONVERT ||
+            (is_flat && (test.dimensions == 3 || is_rotated)));
 }
 
 static void add(struct test_case test, const char *purpose)
@@ -66,7 +71,7 @@ static void add(struct test_case test, const char *purpose)
         abort();
     /* Any input has its right answer, but an unlucky one could exceed a limit on the work. */
     bool limited = test.tile_limit > 0 || test.group8_limit > 0 || test.step_limit > 0;
-    test.seed = limited ? test.type : seed + i;
+    test.seed = limited ? test.seed + test.type : seed + i;
     cases.given[i] = test;
     cases.tests[i] = (struct CMUnitTest){
         .name = cases.names[i], .test_func = run_case, .initial_state = &cases.given[i]};
@@ -83,6 +88,8 @@ static void add(struct test_case test, const char *purpose)
              test.metric != METRIC_EUCLIDEAN ? metric_name(test.metric) : "",
              sample_name(test.sample), test.rows,
              test.ops == HISTOGRAM ? "/histograms"
+             : test.ops == BUILD   ? "/builds"
+             : test.ops == CONVERT ? "/conversions"
              : test.ops != KNN     ? "/ranges"
                                    : "",
              purpose);
@@ -375,7 +382,9 @@ static void add_long_ranges(struct test_case test)
     add(test, "/pruning");
     test.sample = SAMPLE_DUPLICATES;
     test.ks = two_k + 1;
+    test.seed = 4; /* with a quarter of seeds, a selection starts beside its ties, and reads all */
     add(test, "/ties");
+    test.seed = 0;
 
     /* A short last subtree, in which no selection can start. */
     test.sample = SAMPLE_NOISE;
@@ -619,6 +628,62 @@ static void add_matches(struct test_case test)
     add(test, "/miniature");
 }
 
+/* Rows that move, and keys that are gathered; odd and even numbers of levels; and each side of
+ * where a tile, a leaf, a segment and a node end. A CPU runs the portable kernels. */
+static void add_builds(struct test_case test)
+{
+    static const struct {
+        uint32_t dimensions;
+        bool rotated;
+    } shapes[] = {{3, false}, {7, true},  {1, false},
+                  {9, false}, {65, true}, {MAX_DIMENSIONS, false}};
+    static const uint32_t sizes[] = {1,        TILE,          TILE + 1, LEAF,
+                                     LEAF + 1, 2 * LEAF + 65, 4 * LEAF, 32 * LEAF + 1};
+    if (test.backend == BACKEND_VECTOR || !device_matches_host(&device->info))
+        return;
+    test.ops = BUILD;
+    for (size_t i = 0; i < (is_emulated(test) ? 2 : COUNT(shapes)); i++) {
+        test.dimensions = shapes[i].dimensions;
+        test.rotated = shapes[i].rotated;
+        test.rows = is_emulated(test) || test.dimensions > 9 ? 5003 : 150001;
+        for (test.sample = 0; test.sample < SAMPLES; test.sample++)
+            add(test, "");
+        test.sample = SAMPLE_LATTICE;
+        test.slice = 64 << 10;
+        test.periodic = !test.rotated;
+        add(test, "/slices");
+        test.slice = test.periodic = 0;
+        for (size_t j = 0; j < COUNT(sizes) && i < 2; j++) {
+            test.rows = sizes[j];
+            add(test, "/size");
+        }
+    }
+    test.rows = 2100 * LEAF + 7;
+    test.dimensions = 3;
+    test.rotated = false;
+    if (!is_emulated(test))
+        add(test, "/deep");
+}
+
+/* One program serves every backend. */
+static void add_conversions(struct test_case test)
+{
+    static const uint32_t ks[] = {1, 10, 100, 0};
+    if (test.backend != BACKEND_VECTOR || !device_matches_host(&device->info))
+        return;
+    test.ops = CONVERT;
+    test.ks = ks;
+    test.rows = 3001;
+    test.queries = 2000;
+    for (test.metric = 0; test.metric < METRICS; test.metric++) {
+        test.dimensions = test.metric == METRIC_SPHERE ? 2 : 5;
+        test.periodic = test.metric == METRIC_MANHATTAN;
+        test.sample = test.metric == METRIC_SPHERE ? SAMPLE_NOISE : SAMPLE_SCALES;
+        if (test.metric != METRIC_SPHERE || test.type == SCALAR_F64)
+            add(test, "");
+    }
+}
+
 /* Small enough for oclgrind, which runs these alone. */
 static void add_miniature(struct test_case test)
 {
@@ -683,6 +748,8 @@ int main(int argc, char **argv)
                 add_chunk_extremes(test);
             add_slices(test);
             add_histograms(test);
+            add_builds(test);
+            add_conversions(test);
             add_miniature(test);
         }
         if (backend_runs_on(backend, &device->info))

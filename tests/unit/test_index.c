@@ -73,7 +73,7 @@ static void a_tree_holds_every_row_whatever_its_threads(void **state)
 
         size_t row_size = points_row_size(&points), point = 0;
         for (size_t row = 0; row < points.rows; row++) {
-            bool kept = point < points.count && points.ids[point] == row;
+            bool kept = point < points.count && points_id(&points, point) == row;
             double values[3];
             tree_read_rows(one, row, 1, values);
             require(tree_has_row(one, row) == kept);

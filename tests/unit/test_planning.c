@@ -56,6 +56,16 @@ static bool is_rotated(const struct points *points)
     return tree_choose_shape(points, TRISTATE_AUTO, 2).rotated;
 }
 
+static double tiles_read(const struct points *points, bool rotated)
+{
+    struct error error;
+    struct tree *tree = tree_build(points, rotated, 2, NULL, &error);
+    assert_non_null(tree);
+    double tiles = tree->prune_stats.tiles;
+    tree_destroy(tree);
+    return tiles;
+}
+
 /* Like magnitudes: each row has a brightness that all its columns share. */
 static struct points correlated(void)
 {
@@ -78,10 +88,12 @@ static void only_correlated_columns_are_rotated(void **state)
     assert_true(is_rotated(&points));
     assert_false(tree_choose_shape(&points, TRISTATE_NEVER, 1).rotated);
 
-    /* Catalogues mark missing values so. */
+    /* Catalogues mark missing values so. One stretches a rotated box along every axis, and a plain
+     * box along one, so the plain tree then reads fewer tiles. */
     for (size_t row = 0; row < points.count; row += 100)
         ((float *)points.values)[row * 8 + row / 100 % 8] = -999;
-    assert_true(is_rotated(&points));
+    assert_true(tiles_read(&points, false) < tiles_read(&points, true));
+    assert_false(is_rotated(&points));
     points_clear(&noise);
     points_clear(&points);
 }

@@ -154,7 +154,8 @@ static void rows_that_are_invalid_for_their_metric_can_be_skipped(void **state)
     assert_true(points_append(&points, SCALAR_F32, places, 5000, true, &error));
     assert_int_equal(points.count, 5000 - 4 - 8);
     for (size_t i = 0; i < points.count; i++)
-        require(fabs(asin(points_get(&points, i, 2)) * 18000 / M_PI - points.ids[i]) < 0.01);
+        require(fabs(asin(points_get(&points, i, 2)) * 18000 / M_PI - points_id(&points, i)) <
+                0.01);
     points_clear(&points);
 }
 

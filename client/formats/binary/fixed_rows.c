@@ -288,7 +288,7 @@ static bool read_integers(const struct row_block *block, const struct table_rows
 static bool read_from_text(const struct row_block *block, uint32_t dimension, void *points)
 {
     const struct table *table = block->table;
-    const struct conversion *conversion = &table->conversions[dimension];
+    const struct unit_conversion *conversion = &table->conversions[dimension];
     uint32_t column = table->coords.columns[dimension];
     for (size_t row = 0; row < block->rows; row++) {
         if (!write_value(block, column, row, &(bool){false}))

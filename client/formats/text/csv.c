@@ -172,7 +172,7 @@ static bool read_component(const struct table *table, uint32_t dimension, size_t
 static bool read_scalar(const struct table *table, uint32_t dimension, size_t row, double *value)
 {
     const struct notation notation = csv_of(table)->dialect.notation;
-    const struct conversion *conversion = &table->conversions[dimension];
+    const struct unit_conversion *conversion = &table->conversions[dimension];
     uint32_t column = table->coords.columns[dimension];
     const char *text = cell_of(table, column);
     enum cell cell = cell_parse(text, notation, value);

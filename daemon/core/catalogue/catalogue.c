@@ -116,6 +116,8 @@ static void dispose(struct job *job)
     struct index *index = CONTAINER_OF(job, struct index, disposal);
     if (index->device_index != NULL)
         index_engine(index)->release(index->device_index);
+    if (index->built != NULL)
+        index_engine(index)->discard(index->built);
     dataset_clear(&index->data);
     free(index);
 }

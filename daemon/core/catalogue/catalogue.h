@@ -31,6 +31,7 @@ struct index {
     struct owner_id owner; /* set only if it is temporary */
     struct dataset data;
     struct placement placement;
+    struct device_tree *built; /* between its build on a device and its upload; or NULL */
     struct device_index *device_index;
     struct reservation reservation;
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#define XXH_INLINE_ALL /* so that a hash's state may lie on the stack */
 #include <xxhash.h>
 
 #include "base/log.h"
@@ -38,9 +39,16 @@ static bool check_support(const struct index *index, struct error *error)
                                                : "load the points as f32");
 }
 
+/* For its conversions, a device has each row's position and label too. A chunk has no rows. */
 static uint64_t footprint(struct engine *engine, unsigned device, const struct dataset_shape *shape)
 {
-    return engine->footprint(engine, device, &shape->tree);
+    const struct device_caps *caps = &engine->devices[device];
+    uint64_t rows = caps->min_converted > 0 ? shape->rows : 0;
+    uint64_t positions = rows * sizeof(uint32_t),
+             labels = shape->is_labelled ? rows * sizeof(int64_t) : 0;
+    if (MAX(positions, labels) > caps->largest_part)
+        return UINT64_MAX;
+    return engine->footprint(engine, device, &shape->tree) + positions + labels;
 }
 
 static void precompile(struct engine *engine, const struct dataset_shape *shape,
@@ -105,7 +113,8 @@ static bool begin(struct upload *upload, const struct upload_spec *spec, struct 
     uint32_t rows = (uint32_t)spec->expected_rows, certain = spec->skip_invalid ? 0 : rows;
     const struct index_size expected =
         size_of(tree_shape(space, certain, false), rows, certain == 0);
-    return check_support(index, error) && index_would_fit(index, &expected, error);
+    return check_support(index, error) && index_would_fit(index, &expected, error) &&
+           (points_reserve(&upload->points, certain) || error_no_memory(error));
 }
 
 static bool append(struct upload *upload, const struct upload_piece *piece, struct error *error)
@@ -127,22 +136,43 @@ static struct index_size size_so_far(const struct upload *upload)
 
 /* ---- Building ---- */
 
-/* Periodic coordinates are hashed in [0, period) where that rounds nothing, so that points
- * which 1.0 stored exactly keep the generation that it gave them. */
-static uint64_t hash_coordinates(struct points *points, uint64_t seed)
+/* Values are hashed this many at a time, which stay in the cache. */
+#define HASH_BLOCK ((size_t)8 * MAX_DIMENSIONS)
+
+static uint64_t hash_ids(const struct points *points, uint64_t seed)
 {
-    const struct space *space = &points->space;
-    if (space->periods != NULL)
-        space_uncentre(space, points->values, points->count);
-    uint64_t hash =
-        XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), seed);
-    if (space->periods != NULL)
-        space_centre(space, points->values, points->count);
-    return hash;
+    XXH3_state_t state = {0};
+    XXH3_64bits_reset_withSeed(&state, seed);
+    for (size_t first = 0; first < points->count; first += HASH_BLOCK) {
+        uint32_t ids[HASH_BLOCK];
+        size_t count = MIN(points->count - first, HASH_BLOCK);
+        for (size_t i = 0; i < count; i++)
+            ids[i] = points_id(points, first + i);
+        XXH3_64bits_update(&state, ids, count * sizeof *ids);
+    }
+    return XXH3_64bits_digest(&state);
 }
 
-/* Leaves the points as they were. */
-static void set_generation(struct dataset *data, struct points *points)
+/* Periodic coordinates are hashed in [0, period) where that rounds nothing, so that points
+ * which 1.0 stored exactly keep the generation that it gave them. */
+static uint64_t hash_coordinates(const struct points *points, uint64_t seed)
+{
+    const struct space *space = &points->space;
+    if (space->periods == NULL)
+        return XXH3_64bits_withSeed(points->values, points->count * points_row_size(points), seed);
+    XXH3_state_t state = {0};
+    XXH3_64bits_reset_withSeed(&state, seed);
+    for (size_t first = 0, count; first < points->count; first += count) {
+        double block[HASH_BLOCK];
+        count = MIN(points->count - first, HASH_BLOCK / space->dimensions);
+        memcpy(block, points_row(points, first), count * points_row_size(points));
+        space_uncentre(space, block, count);
+        XXH3_64bits_update(&state, block, count * points_row_size(points));
+    }
+    return XXH3_64bits_digest(&state);
+}
+
+static void set_generation(struct dataset *data, const struct points *points)
 {
     const struct space *space = &points->space;
     const uint32_t options[] = {dtype_of_scalar(space->type), space->dimensions,
@@ -152,19 +182,58 @@ static void set_generation(struct dataset *data, struct points *points)
         hash = XXH3_64bits_withSeed(&space->is_widened, sizeof space->is_widened, hash);
     if (space->periods != NULL)
         hash = XXH3_64bits_withSeed(space->periods, space->dimensions * sizeof(double), hash);
-    hash = XXH3_64bits_withSeed(points->ids, points->count * sizeof *points->ids, hash);
-    dataset_set_generation(data, points->rows, hash_coordinates(points, hash));
+    dataset_set_generation(data, points->rows, hash_coordinates(points, hash_ids(points, hash)));
 }
 
+static void *hash_upload(void *context)
+{
+    struct upload *upload = context;
+    set_generation(&upload->index->data, &upload->points);
+    return NULL;
+}
+
+/* Sets the index's `built`, if a device that is to hold the whole tree can build it. The host
+ * builds the same tree, so a failure here is no error. */
+static void build_on_device(struct upload *upload)
+{
+    struct index *index = upload->index;
+    struct engine *engine = upload->core->engine;
+    const struct tree_shape *shape = &upload->size.shape.tree;
+    if (engine->build_size == NULL || index->placement.chunks > 0)
+        return;
+    EACH_DEVICE (device, index->placement.devices & monitor_healthy(&upload->core->monitor)) {
+        uint64_t scratch = engine->build_size(engine, device, shape);
+        if (scratch == 0 || !index_reserve_scratch(index, device, scratch))
+            continue;
+        struct error error;
+        index->built =
+            engine->build(engine, device, &upload->points, shape->rotated, &upload->cancel, &error);
+        index_release_scratch(index, device, scratch);
+        if (index->built == NULL && error.code != ERROR_CANCELLED)
+            log_warning("building %s on the host: %s", index->name, error.message);
+        return;
+    }
+}
+
+/* The hash takes one core as long as a device's whole build, so they go side by side. */
 static bool build_tree(void *context, struct error *error)
 {
     struct upload *upload = context;
-    struct dataset *data = &upload->index->data;
-    set_generation(data, &upload->points);
-    data->tree = tree_build(&upload->points, upload->size.shape.tree.rotated, cores_available(),
-                            &upload->cancel, error);
-    points_clear(&upload->points);
-    return data->tree != NULL;
+    struct index *index = upload->index;
+    pthread_t hasher;
+    bool is_hashing = pthread_create(&hasher, NULL, hash_upload, upload) == 0;
+    build_on_device(upload);
+    if (index->built == NULL)
+        index->data.tree = tree_build(&upload->points, upload->size.shape.tree.rotated,
+                                      cores_available(), &upload->cancel, error);
+    if (is_hashing)
+        pthread_join(hasher, NULL);
+    else
+        hash_upload(upload);
+    points_clear(&upload->points); /* first, so that the host never holds both */
+    if (index->built != NULL)
+        index->data.tree = upload->core->engine->fetch(index->built, &upload->cancel, error);
+    return index->data.tree != NULL;
 }
 
 #define UNDERFLOW_REMEDY \

@@ -13,6 +13,7 @@ struct attempt {
     const struct index *index;
     const struct index *predecessor; /* that it would replace, or NULL */
     const struct index_size *size;
+    struct dataset_shape shape; /* the size's, with the index's labels */
     const struct memory_budget *budget;
     struct placement placement;
     struct reservation room, wanted;
@@ -26,8 +27,8 @@ struct oom_info {
 
 static bool fail_oom(const struct attempt *self, struct oom_info oom, struct error *error)
 {
-    const char *entries = self->size->shape.kind->entries;
-    uint32_t count = self->size->shape.points;
+    const char *entries = self->shape.kind->entries;
+    uint32_t count = self->shape.points;
     if (oom.is_final)
         return FAIL(error, ERROR_LIMIT,
                     "not enough %s memory: %u %s have a size of %" PRIu64
@@ -48,7 +49,7 @@ static bool plan_within(struct plan *plan, const struct attempt *self,
     const struct device_monitor *monitor = self->index->catalogue->monitor;
     /* A device that is failing may be well again by the end of the build. */
     device_set devices = monitor_alive(monitor) & ~self->size->excluded;
-    return plan_make(plan, monitor->engine, &self->size->shape, devices, room->devices);
+    return plan_make(plan, monitor->engine, &self->shape, devices, room->devices);
 }
 
 /* Whether only its predecessor's memory keeps the index from being resident. It must not turn slow
@@ -86,7 +87,7 @@ static bool find_device_room(struct attempt *self, struct error *error)
         return true;
     }
     struct engine *engine = index_engine(self->index);
-    const struct dataset_shape *shape = &self->size->shape;
+    const struct dataset_shape *shape = &self->shape;
     bool is_final = !plan_within(&plan, self, &self->budget->limit);
     if (is_final &&
         plan_make(&plan, engine, shape, engine_devices(engine), self->budget->limit.devices))
@@ -106,9 +107,7 @@ static bool find_device_room(struct attempt *self, struct error *error)
 
 static bool find_host_room(struct attempt *self, struct error *error)
 {
-    const struct index_size *size = self->size;
-    self->wanted.host =
-        dataset_shape_host_size(&size->shape, self->index->data.is_labelled) + size->build_size;
+    self->wanted.host = dataset_shape_host_size(&self->shape) + self->size->build_size;
     const struct oom_info oom = {
         .memory = "host",
         .wanted = self->wanted.host,
@@ -127,11 +126,13 @@ static bool find_room(struct attempt *self, const struct index *index,
         .index = index,
         .predecessor = catalogue_look_up(index->catalogue, index->owner, index->name),
         .size = size,
+        .shape = size->shape,
         .budget = &stats->budget,
         .placement = index->placement,
         .room = budget_available(&stats->budget, &index->reservation),
         .wanted = index->reservation,
     };
+    self->shape.is_labelled = index->data.is_labelled;
     if (self->predecessor == NULL && stats->indexes >= stats->max_indexes)
         return FAIL(error, ERROR_LIMIT,
                     "the server holds its limit of %" PRIu64 " indexes (--max-indexes)",
@@ -160,6 +161,28 @@ bool index_reserve(struct index *index, const struct index_size *size, struct er
     }
     pthread_mutex_unlock(&index->catalogue->lock);
     return fits;
+}
+
+bool index_reserve_scratch(struct index *index, unsigned device, uint64_t bytes)
+{
+    struct memory_budget *budget = &index->catalogue->stats.budget;
+    pthread_mutex_lock(&index->catalogue->lock);
+    struct reservation wanted = index->reservation;
+    uint64_t unused = budget_available(budget, &wanted).devices[device] - wanted.devices[device];
+    bool fits = bytes <= unused / 2;
+    wanted.devices[device] += fits ? bytes : 0;
+    budget_change(budget, &index->reservation, &wanted);
+    pthread_mutex_unlock(&index->catalogue->lock);
+    return fits;
+}
+
+void index_release_scratch(struct index *index, unsigned device, uint64_t bytes)
+{
+    pthread_mutex_lock(&index->catalogue->lock);
+    struct reservation wanted = index->reservation;
+    wanted.devices[device] -= bytes;
+    budget_change(&index->catalogue->stats.budget, &index->reservation, &wanted);
+    pthread_mutex_unlock(&index->catalogue->lock);
 }
 
 /* ---- Loading ---- */
@@ -198,8 +221,9 @@ static bool upload_to_devices(struct index *index, struct index_size size, struc
     struct engine *engine = index_engine(index);
     for (;;) {
         unsigned failed_device = MAX_DEVICES;
-        index->device_index =
-            engine->upload(engine, &index->data, &index->placement, &failed_device, error);
+        index->device_index = engine->upload(engine, &index->data, index->built, &index->placement,
+                                             &failed_device, error);
+        index->built = NULL;
         if (index->device_index != NULL || failed_device == MAX_DEVICES)
             return index->device_index != NULL;
         size.excluded |= device_bit(failed_device);

@@ -22,6 +22,11 @@ bool index_would_fit(const struct index *index, const struct index_size *size, s
  * unless it is already on the devices. */
 bool index_reserve(struct index *index, const struct index_size *size, struct error *error);
 
+/* Adds a build's scratch on one device to the index's reservation, and takes it off again. It gets
+ * at most half of what is free, so that it seldom keeps another load from being resident. */
+bool index_reserve_scratch(struct index *index, unsigned device, uint64_t bytes);
+void index_release_scratch(struct index *index, unsigned device, uint64_t bytes);
+
 /* Reserves memory, has `make` build or read the index's data while its kernels compile, and uploads
  * that to the devices. Blocks. `make` is NULL if the data is there already; it may change `size`,
  * and reserve that. */

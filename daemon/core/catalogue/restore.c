@@ -82,7 +82,8 @@ static bool read_header(struct stored_index *file, struct error *error)
     if (!ok)
         return false;
     request->shape = file->header.shape;
-    request->host_bytes = dataset_shape_host_size(&request->shape, data->is_labelled);
+    request->shape.is_labelled = data->is_labelled;
+    request->host_bytes = dataset_shape_host_size(&request->shape);
     const struct kind_ops *kind = kind_ops(request->shape.kind);
     return check_column_names(data->columns, data->column_count, error) &&
            (kind->check_support == NULL || kind->check_support(file->index, error));

@@ -23,6 +23,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
 {
     const struct knn_spec *spec = any_spec;
     double max_distance = spec->points.has_max_distance ? spec->points.max_distance : INFINITY;
+    point_search_of(search)->reads_rows_once = true;
     if (!point_search_start(search, &spec->points, error) || !check_k(spec->k, error) ||
         !check_distance(max_distance, "the maximum distance", error))
         return false;
@@ -39,13 +40,15 @@ static bool start(struct search *search, const void *any_spec, struct error *err
 static size_t plan(struct search *search)
 {
     struct work_item *item = &search->item;
-    item->queries = (uint32_t)MIN(search->count - search->answered, PIECE_BYTES / row_size(search));
+    size_t most = neighbours_piece_limit(point_search_of(search)) / row_size(search);
+    item->queries = (uint32_t)MIN(search->count - search->answered, most);
     item->group.first_excluded = query_excluded_id(point_search_of(search), search->answered);
     return item->queries * row_size(search);
 }
 
 static void fill(struct search *search, struct batch *batch)
 {
+    neighbours_convert(point_search_of(search));
     point_search_fill(search, batch, search->item.group.max_key);
 }
 
@@ -90,6 +93,10 @@ static void keep_kth_keys(const struct point_search *self, struct neighbour_list
 static void answer(struct search *search, struct batch *batch, void *any_scratch)
 {
     struct point_search *self = point_search_of(search);
+    if (neighbours_are_converted(self)) {
+        neighbours_reply_converted(self);
+        return;
+    }
     struct neighbour_scratch *scratch = any_scratch;
     struct neighbour_lists lists = neighbours_in(self, batch);
     lists.rows = search->item.slice.queries;
@@ -108,6 +115,7 @@ const struct query_handler knn_handler = {
     .start = start,
     .plan = plan,
     .fill = fill,
+    .verify = point_search_verify,
     .answer = answer,
     .answer_empty = neighbours_reply_empty,
 };

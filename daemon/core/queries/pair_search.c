@@ -101,6 +101,7 @@ const struct query_handler pair_handler = {
     .start = start,
     .plan = plan,
     .fill = fill,
+    .verify = point_search_verify,
     .answer = answer,
     .answer_empty = reply,
 };

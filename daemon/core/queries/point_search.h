@@ -9,10 +9,19 @@
 struct point_search {
     struct search search;
 
-    /* The queries are the index's own rows, or else `points`, in the form that the index stores. */
+    /* The queries are the index's own rows; or `given`, if that has values, for a device to check
+     * and convert; or else `points`, in the form that the index stores. */
     bool is_self_join, skip_invalid;
+    struct input_rows given;
     const char *points;
     const bool *invalid; /* [query], or NULL if none of `points` is */
+
+    /* A handler sets this before point_search_start(), if no step relies on an earlier one's
+     * reading of the same rows. Those can then stay in a region, where the client may change them.
+     */
+    bool reads_rows_once;
+    bool converts;                /* its devices make conversions, and it is large enough to gain */
+    struct conversion conversion; /* of the step, if so */
 
     struct key_converter converter;
     enum detail detail;
@@ -41,6 +50,9 @@ bool point_search_start(struct search *search, const struct point_spec *spec, st
  * with the group's k results. A skipped query gets an empty range and the coordinates of some
  * point, and its results are to be ignored. */
 void point_search_fill(struct search *search, struct batch *batch, uint64_t max_key);
+
+/* Fails if the device has met an invalid row. */
+bool point_search_verify(struct search *search, struct error *error);
 
 /* ---- The queries ---- */
 
@@ -93,6 +105,20 @@ struct neighbour_lists neighbours_in(const struct point_search *self, const stru
 /* Replies with lists that start at the next query, and moves `answered` on. */
 void neighbours_reply(struct point_search *self, struct neighbour_lists lists,
                       struct neighbour_scratch *scratch);
+
+/* The most bytes of arrays in the next piece of the k nearest. */
+size_t neighbours_piece_limit(const struct point_search *self);
+
+/* Before point_search_fill(): has the device write the step's k nearest straight into the request's
+ * room, if it can. The step must then end with neighbours_reply_converted(). */
+void neighbours_convert(struct point_search *self);
+
+static inline bool neighbours_are_converted(const struct point_search *self)
+{
+    return self->conversion.reply != NULL;
+}
+
+void neighbours_reply_converted(struct point_search *self);
 
 /* An `answer_empty`. */
 void neighbours_reply_empty(struct search *search);

@@ -335,6 +335,7 @@ const struct query_handler radius_handler = {
     .start = start,
     .plan = plan,
     .fill = fill,
+    .verify = point_search_verify,
     .answer = answer,
     .answer_empty = neighbours_reply_empty,
 };

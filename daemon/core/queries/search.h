@@ -23,14 +23,14 @@ void search_context_init(struct search_context *context, struct core *core);
 /* Hands the pending work items to the work queue, under one lock. */
 void search_context_flush(struct search_context *context);
 
-/* Validates the query, which it does not borrow. Returns a task that needs a sink and has yet to be
- * submitted, or NULL. */
+/* Validates the query, of which it borrows only what lies in its region. Returns a task that needs
+ * a sink and has yet to be submitted, or NULL. */
 struct task *search_create(struct search_context *context, struct client_queues *client,
                            const struct query *query, struct error *error);
 
 /* ---- For handlers, and the device workers that call them ---- */
 
-/* The most bytes of arrays in one piece of a reply. */
+/* The most bytes of arrays in one piece of a reply, unless a device writes it. */
 #define PIECE_BYTES ((size_t)4 << 20)
 /* Each worker lends this much to the handlers, for the arrays that a batch does not hold. */
 #define SCRATCH_BYTES (3 * PIECE_BYTES)
@@ -67,6 +67,8 @@ struct query_handler {
     /* On a worker: writes the slice's inputs. If the device then fails, the step may be planned and
      * filled again. */
     void (*fill)(struct search *search, struct batch *batch);
+    /* On a worker: fails the search for what the device found in its inputs. May be NULL. */
+    bool (*verify)(struct search *search, struct error *error);
     /* On a worker: takes the slice's outputs, which it may rearrange. Moves `answered` on, and may
      * then call search_reply() once. */
     void (*answer)(struct search *search, struct batch *batch, void *scratch);

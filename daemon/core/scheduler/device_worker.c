@@ -115,6 +115,17 @@ static bool can_retry_elsewhere(const struct device_worker *worker, struct work_
            ++item->failures < TRIES_PER_DEVICE * worker->core->engine->device_count;
 }
 
+static void answer(struct device_worker *worker, struct search *search)
+{
+    const struct query_handler *handler = search->handler;
+    struct error error;
+    search->item.failures = 0;
+    if (handler->verify == NULL || handler->verify(search, &error))
+        handler->answer(search, worker->plan.batch, worker->scratch);
+    else
+        task_fail(&search->task, &error);
+}
+
 static void serve(struct device_worker *worker)
 {
     struct batch_plan *plan = &worker->plan;
@@ -131,13 +142,10 @@ static void serve(struct device_worker *worker)
         struct search *search = search_at(link);
         list_remove(link);
         search->item.resumed = true;
-        if (ok) {
-            search->item.failures = 0;
-            search->handler->answer(search, plan->batch, worker->scratch);
-        } else if (!is_stranded && !worker->is_stopped &&
-                   !can_retry_elsewhere(worker, &search->item)) {
+        if (ok)
+            answer(worker, search);
+        else if (!is_stranded && !worker->is_stopped && !can_retry_elsewhere(worker, &search->item))
             task_fail(&search->task, &error);
-        }
         completions_add(&completions, &search->task);
         if (plan->priority == PRIORITY_BULK)
             completions_post(&completions);

@@ -48,6 +48,12 @@ static inline int device_rank(const struct device_info *info)
     return info->gpu ? 1 + !info->shares_host_memory : 0;
 }
 
+/* Whether it rounds as the host does, in both types, and so can do the host's work on points. */
+static inline bool device_matches_host(const struct device_info *info)
+{
+    return info->has_f64 && info->has_denormals;
+}
+
 /* Lists each device that any of the choices names, once, by rank. "gpu" and "cpu" name all of that
  * kind, each through its best driver. "auto" is "gpu", and one other device if that has float64 or
  * denormals that the GPUs lack, or there are none. Returns 0 if a choice names nothing. */

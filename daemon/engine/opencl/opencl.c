@@ -58,13 +58,13 @@ cl_int opencl_claim(cl_context context, cl_command_queue queue, size_t size, cl_
                                             CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
 }
 
-cl_int opencl_place(cl_context context, cl_command_queue queue, bool in_place, void *bytes,
-                    size_t size, cl_mem *buffer)
+cl_int opencl_claim_all(cl_context context, cl_command_queue queue, const size_t *sizes,
+                        cl_mem *buffers, int count)
 {
-    cl_int status;
-    *buffer = clCreateBuffer(context, CL_MEM_READ_ONLY | (in_place ? CL_MEM_USE_HOST_PTR : 0), size,
-                             in_place ? bytes : NULL, &status);
-    return status != CL_SUCCESS || in_place
-               ? status
-               : clEnqueueWriteBuffer(queue, *buffer, CL_FALSE, 0, size, bytes, 0, NULL, NULL);
+    cl_int status = CL_SUCCESS;
+    for (int i = 0; status == CL_SUCCESS && i < count; i++) {
+        if (buffers[i] == NULL && sizes[i] > 0)
+            status = opencl_claim(context, queue, sizes[i], &buffers[i]);
+    }
+    return status;
 }

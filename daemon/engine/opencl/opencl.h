@@ -24,10 +24,9 @@ void opencl_unpin(cl_command_queue queue, cl_mem buffer, void *bytes);
 /* Drivers allocate lazily. This makes a full device fail now, and not at a query. */
 cl_int opencl_claim(cl_context context, cl_command_queue queue, size_t size, cl_mem *buffer);
 
-/* Makes a read-only buffer of those bytes, which are borrowed until the queue is finished; or for
- * the buffer's life, if the device is to read them in place. */
-cl_int opencl_place(cl_context context, cl_command_queue queue, bool in_place, void *bytes,
-                    size_t size, cl_mem *buffer);
+/* Claims each of the buffers that is NULL and has a size. */
+cl_int opencl_claim_all(cl_context context, cl_command_queue queue, const size_t *sizes,
+                        cl_mem *buffers, int count);
 
 /* NULL is ignored. */
 static inline void opencl_release(cl_mem buffer)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/engine/opencl/copy.h"
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/residency/chunk_cache.h"
 
@@ -23,18 +24,25 @@ static bool close_queue(cl_command_queue queue, bool ok, struct error *error)
     return ok && opencl_ok(status, UPLOADING, error);
 }
 
-/* Makes a buffer for each array that is not empty. Without `parts`, they are left to be filled. */
-static bool place_parts(const struct device *device, cl_command_queue queue, void *const *parts,
-                        const size_t *sizes, cl_mem *buffers, int count, struct error *error)
+/* Makes a buffer for each array that is not empty and has none. */
+static bool place_parts(const struct device *device, void *const *parts, const size_t *sizes,
+                        cl_mem *buffers, int count, struct error *error)
 {
+    struct copy copies[MAX((int)TREE_PARTS, (int)CORPUS_PARTS)];
+    size_t copy_count = 0;
     cl_int status = CL_SUCCESS;
     for (int i = 0; status == CL_SUCCESS && i < count; i++) {
-        if (sizes[i] > 0)
-            status = parts == NULL ? opencl_claim(device->context, queue, sizes[i], &buffers[i])
-                                   : opencl_place(device->context, queue, !device->info.gpu,
-                                                  parts[i], sizes[i], &buffers[i]);
+        if (sizes[i] == 0 || buffers[i] != NULL)
+            continue;
+        void *in_place = device->info.gpu ? NULL : parts[i];
+        buffers[i] = clCreateBuffer(device->context,
+                                    CL_MEM_READ_ONLY | (in_place != NULL ? CL_MEM_USE_HOST_PTR : 0),
+                                    sizes[i], in_place, &status);
+        if (in_place == NULL)
+            copies[copy_count++] = (struct copy){buffers[i], parts[i], sizes[i]};
     }
-    return opencl_ok(status, UPLOADING, error);
+    return opencl_ok(status, UPLOADING, error) &&
+           copy_arrays(device, TO_DEVICE, copies, copy_count, NULL, error);
 }
 
 /* ---- A tree in device memory ---- */
@@ -72,23 +80,31 @@ bool device_tree_finish(struct device_tree *tree, const struct tree_shape *shape
                           shape->leaves, tree->pack->grid.group, error);
 }
 
-/* Without `parts`, the arrays are left to be filled. */
-static bool fill_tree(struct device_tree *tree, const struct device *device, void *const *parts,
-                      struct error *error)
+/* Makes whichever arrays it lacks. Those of a cache's entry are left to be filled. */
+static bool fill_tree(struct device_tree *self, const struct tree *tree, bool is_entry,
+                      const struct kernel *pack, struct error *error)
 {
-    const struct tree_shape shape = tree->shape;
+    const struct tree_shape shape = self->shape;
+    const struct device *device = self->device;
+    self->prune_stats = tree->prune_stats;
+    self->far_margin = far_margin(tree);
+    self->pack = pack;
     cl_command_queue queue;
     if (!open_queue(device, &queue, error))
         return false;
-    bool ok = place_parts(device, queue, parts, shape.part_size, tree->parts, TREE_PARTS, error);
-    if (ok && tree->pack != NULL)
+    bool ok = is_entry ? opencl_ok(opencl_claim_all(device->context, queue, shape.part_size,
+                                                    self->parts, TREE_PARTS),
+                                   UPLOADING, error)
+                       : place_parts(device, tree->parts, shape.part_size, self->parts, TREE_PARTS,
+                                     error);
+    if (ok && pack != NULL)
         ok = opencl_ok(
-                 opencl_claim(device->context, queue, leaf_scales_size(&shape), &tree->leaf_scales),
+                 opencl_claim(device->context, queue, leaf_scales_size(&shape), &self->leaf_scales),
                  UPLOADING, error) &&
              opencl_ok(
-                 opencl_claim(device->context, queue, points_f16_size(&shape), &tree->points_f16),
+                 opencl_claim(device->context, queue, points_f16_size(&shape), &self->points_f16),
                  UPLOADING, error);
-    ok = ok && (parts == NULL || device_tree_finish(tree, &shape, queue, error));
+    ok = ok && (is_entry || device_tree_finish(self, &shape, queue, error));
     return close_queue(queue, ok, error);
 }
 
@@ -101,16 +117,32 @@ struct device_tree *device_tree_create(struct device *device, const struct tree 
         error_no_memory(error);
         return NULL;
     }
-    *self = (struct device_tree){
-        .shape = chunk != NULL ? *chunk : tree->shape,
-        .prune_stats = tree->prune_stats,
-        .far_margin = far_margin(tree),
-        .pack = pack,
-    };
-    if (fill_tree(self, device, chunk != NULL ? NULL : tree->parts, error))
+    *self = (struct device_tree){device, chunk != NULL ? *chunk : tree->shape, .rows = tree->rows};
+    if (fill_tree(self, tree, chunk != NULL, pack, error))
         return self;
     device_tree_destroy(self);
     return NULL;
+}
+
+struct tree *device_tree_fetch(const struct device_tree *built, const atomic_bool *cancel,
+                               struct error *error)
+{
+    struct tree *tree = tree_allocate(&built->shape, built->rows);
+    if (tree == NULL) {
+        error_no_memory(error);
+        return NULL;
+    }
+    struct copy copies[TREE_PARTS + 1];
+    for (enum tree_part part = 0; part < TREE_PARTS; part++)
+        copies[part] =
+            (struct copy){built->parts[part], tree->parts[part], tree->shape.part_size[part]};
+    copies[TREE_PARTS] =
+        (struct copy){built->positions, tree->positions, tree->rows * sizeof *tree->positions};
+    if (!copy_arrays(built->device, TO_HOST, copies, TREE_PARTS + 1, cancel, error)) {
+        tree_destroy(tree);
+        return NULL;
+    }
+    return tree;
 }
 
 void device_tree_destroy(struct device_tree *tree)
@@ -119,6 +151,8 @@ void device_tree_destroy(struct device_tree *tree)
         return;
     for (int part = 0; part < TREE_PARTS; part++)
         opencl_release(tree->parts[part]);
+    opencl_release(tree->positions);
+    opencl_release(tree->labels);
     opencl_release(tree->leaf_scales);
     opencl_release(tree->points_f16);
     free(tree);
@@ -132,16 +166,38 @@ static struct tree_shape kernel_shape_of_tree(const struct dataset *data, struct
     return chunking.leaves > 0 ? chunk_shape(whole, chunking.leaves, 0) : *whole;
 }
 
+static bool upload_whole_tree(struct resident *resident, const struct dataset *data,
+                              const struct kernel *pack, struct error *error)
+{
+    struct device *device = resident->device;
+    const struct tree *tree = data->tree;
+    bool was_built = resident->tree != NULL;
+    if (!was_built)
+        resident->tree = device_tree_create(device, tree, NULL, pack, error);
+    if (resident->tree == NULL ||
+        (was_built && !fill_tree(resident->tree, tree, false, pack, error)))
+        return false;
+    if (!strategy_converts(resident->strategy, &device->info)) {
+        opencl_release(resident->tree->positions);
+        resident->tree->positions = NULL;
+        return true;
+    }
+    size_t positions = tree->rows * sizeof *tree->positions;
+    size_t labels = data->is_labelled ? tree->rows * sizeof *data->labels : 0;
+    return place_parts(device, (void *[]){tree->positions}, &positions, &resident->tree->positions,
+                       1, error) &&
+           place_parts(device, (void *[]){data->labels}, &labels, &resident->tree->labels, 1,
+                       error);
+}
+
 static bool upload_tree(struct resident *resident, const struct dataset *data,
                         struct chunking chunking, const struct op_kernels *kernels,
                         struct error *error)
 {
     const struct kernel *pack =
         resident->filter == FILTER_F16 ? op_kernels_find(kernels, &pack_f16_kernel, 0) : NULL;
-    if (chunking.leaves == 0) {
-        resident->tree = device_tree_create(resident->device, data->tree, NULL, pack, error);
-        return resident->tree != NULL;
-    }
+    if (chunking.leaves == 0)
+        return upload_whole_tree(resident, data, pack, error);
     resident->top_tree = chunk_top_tree(data->tree, chunking.leaves);
     if (resident->top_tree == NULL)
         return error_no_memory(error);
@@ -165,12 +221,8 @@ static bool upload_corpus(struct resident *resident, const struct dataset *data,
     (void)chunking, (void)kernels;
     const struct corpus *corpus = data->corpus;
     resident->corpus = corpus->shape;
-    cl_command_queue queue;
-    if (!open_queue(resident->device, &queue, error))
-        return false;
-    bool ok = place_parts(resident->device, queue, corpus->parts, corpus->shape.part_size,
-                          resident->corpus_parts, CORPUS_PARTS, error);
-    return close_queue(queue, ok, error);
+    return place_parts(resident->device, corpus->parts, corpus->shape.part_size,
+                       resident->corpus_parts, CORPUS_PARTS, error);
 }
 
 /* What the engine needs of a kind of index. */
@@ -231,12 +283,18 @@ bool resident_prepare(struct target target, const struct tree_shape *shape, stru
 }
 
 struct resident *resident_create(struct target target, const struct dataset *data,
-                                 struct chunking chunking, const struct op *op, struct error *error)
+                                 struct chunking chunking, const struct op *op,
+                                 struct device_tree *built, struct error *error)
 {
     const struct resident_kind *kind = &kinds[data->kind->id];
     const struct tree_shape shape = kind->kernel_shape(data, chunking);
     struct resident *resident = allocate(target, &shape, op, error);
-    if (resident != NULL && resident_compile(resident, op, error) &&
+    if (resident == NULL) {
+        device_tree_destroy(built);
+        return NULL;
+    }
+    resident->tree = built;
+    if (resident_compile(resident, op, error) &&
         kind->upload(resident, data, chunking, &resident->kernels[op->id], error))
         return resident;
     resident_destroy(resident);

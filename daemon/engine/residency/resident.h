@@ -7,10 +7,15 @@
 
 /* A k-d tree, or one chunk of it, in device memory. */
 struct device_tree {
+    struct device *device;
     struct tree_shape shape;
     struct prune_stats prune_stats;
     cl_uint far_margin; /* see kernels/lib/search.h */
     cl_mem parts[TREE_PARTS];
+
+    /* For conversions, or else NULL. Each is [row]. */
+    uint32_t rows;
+    cl_mem positions, labels;
 
     /* For FILTER_F16, or else NULL: the float16 copy, and the kernel that makes it. */
     cl_mem leaf_scales, points_f16;
@@ -30,6 +35,11 @@ struct device_tree *device_tree_create(struct device *device, const struct tree 
 /* Makes an entry fit to search, after the queue has written a chunk of that shape to its parts. */
 bool device_tree_finish(struct device_tree *tree, const struct tree_shape *shape,
                         cl_command_queue queue, struct error *error);
+
+/* Copies a tree that a device has built to the host, where it is still to be measured. `cancel` may
+ * be NULL. */
+struct tree *device_tree_fetch(const struct device_tree *built, const atomic_bool *cancel,
+                               struct error *error);
 
 /* NULL is ignored. */
 void device_tree_destroy(struct device_tree *tree);
@@ -67,10 +77,11 @@ struct resident {
 
 /* Compiles `op`, and uploads the data. That is borrowed for the resident's life: a device that is
  * the host reads it where it lies. A chunk cache starts empty. A tree has a filter only if that op
- * flushes. */
+ * flushes. `built` is NULL, or the whole tree as this device has built it: that is taken, even by a
+ * failure, and spares the upload. */
 struct resident *resident_create(struct target target, const struct dataset *data,
                                  struct chunking chunking, const struct op *op,
-                                 struct error *error);
+                                 struct device_tree *built, struct error *error);
 
 /* Compiles ahead of resident_create(), for the shape of a tree or of its first chunk. */
 bool resident_prepare(struct target target, const struct tree_shape *shape, struct error *error);

@@ -36,11 +36,16 @@ static bool build_tree(struct fixture *fixture, struct error *error)
     return fixture->data.tree != NULL;
 }
 
-bool fixture_load_points(struct fixture *fixture, const struct op *op, struct error *error)
+bool fixture_build_tree(struct fixture *fixture, struct error *error)
 {
     bool ok = fixture->data.kind != NULL || build_tree(fixture, error);
     fixture->random = fixture->random_after_points;
-    return ok && fixture_upload(fixture, op, error);
+    return ok;
+}
+
+bool fixture_load_points(struct fixture *fixture, const struct op *op, struct error *error)
+{
+    return fixture_build_tree(fixture, error) && fixture_upload(fixture, op, error);
 }
 
 bool fixture_upload(struct fixture *fixture, const struct op *op, struct error *error)
@@ -57,10 +62,9 @@ bool fixture_upload(struct fixture *fixture, const struct op *op, struct error *
     bool ok = true;
     for (uint32_t i = 0; ok && i < share_count(test); i++) {
         struct resident **resident = &fixture->residents[i];
-        ok = *resident != NULL
-                 ? resident_compile(*resident, op, error)
-                 : (*resident = resident_create(target, &fixture->data, chunking, op, error)) !=
-                       NULL;
+        ok = *resident != NULL ? resident_compile(*resident, op, error)
+                               : (*resident = resident_create(target, &fixture->data, chunking, op,
+                                                              NULL, error)) != NULL;
     }
     return ok;
 }
@@ -79,6 +83,7 @@ bool fixture_make_batch(struct fixture *fixture, const struct op *op, struct bat
         .leaves = test->rows / LEAF + 1,
         .pairs = test->pairs > 0 ? test->pairs : USUAL_PAIRS,
         .traced = true,
+        .converts = fixture->strategy.converting == TRISTATE_ALWAYS,
         .chunked = test->chunk_leaves > 0,
         .only_op = op,
     };
@@ -206,6 +211,7 @@ bool test_case_run(struct device *device, const struct test_case *test, struct e
         .backend = test->backend,
         .flushing = test->unflushed ? TRISTATE_NEVER : TRISTATE_ALWAYS,
         .quantising = test->quantised ? TRISTATE_ALWAYS : TRISTATE_NEVER,
+        .converting = test->ops & OP_BIT(OP_CONVERT) ? TRISTATE_ALWAYS : TRISTATE_NEVER,
         .least_budget = test->budget,
         .slice = test->slice,
         .traced = true,

@@ -30,8 +30,11 @@ struct fixture {
     struct batch *batch; /* the first slot's */
 };
 
-/* Draws the points and builds their tree, unless an earlier op has, and then calls
- * fixture_upload(). Every op goes on to draw the same queries. */
+/* Draws the points and builds their tree on the host, unless an earlier op has. Every op goes on to
+ * draw the same queries. */
+bool fixture_build_tree(struct fixture *fixture, struct error *error);
+
+/* That, and then fixture_upload(). */
 bool fixture_load_points(struct fixture *fixture, const struct op *op, struct error *error);
 
 /* Puts the `data` on the device, unless it is there, and compiles the op. */

@@ -40,6 +40,7 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
          .chunk_leaves = 4,
          .shares = 2,
          .cache_entries = 2},
+        {.dimensions = 3, .ops = OP_BIT(OP_BUILD)},
     };
     const struct device_info *info = &device->info;
     struct outcomes outcomes = {0};
@@ -59,15 +60,19 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
                 test.seed = seed++;
                 bool subnormal = test.sample == SAMPLE_UNDERFLOW || test.sample == SAMPLE_SCALES ||
                                  test.sample == SAMPLE_BRINK;
-                if (test.type == SCALAR_F64 ? !info->has_f64 : subnormal && !info->has_denormals)
+                if (test.ops == OP_BIT(OP_BUILD) ? !info->gpu || !device_matches_host(info)
+                    : test.type == SCALAR_F64    ? !info->has_f64
+                                                 : subnormal && !info->has_denormals)
                     outcomes.skipped++;
                 else
                     record(&outcomes, test_case_run(device, &test, error), error);
             }
         }
     }
-    const struct variant matches = {.op = OP_MATCH, .backend = backend};
-    record(&outcomes, match_op.trial(device, &matches, false, error), error);
+    const struct variant variant = {.backend = backend};
+    record(&outcomes, match_op.trial(device, &variant, false, error), error);
+    if (info->gpu && device_matches_host(info))
+        record(&outcomes, convert_op.trial(device, &variant, false, error), error);
     printf("%u passed, %u failed, %u skipped\n", outcomes.passed, outcomes.failed,
            outcomes.skipped);
     return outcomes.failed == 0 || FAIL(error, ERROR_DEVICE, "%s failed the self-test", info->name);

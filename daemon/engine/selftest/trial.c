@@ -56,6 +56,9 @@ bool trial_on_tree(struct device *device, const struct variant *variant, bool is
         .shares = 1,
         .cache_entries = 2,
     };
+    /* A build splits larger segments with other kernels. */
+    if (variant->op == OP_BUILD && !is_warm_up)
+        test.rows += 1U << SMALL_SEGMENT_BITS;
     if (!test_case_run(device, &test, error))
         return false;
     test.sample = SAMPLE_LATTICE;

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* Which of 0 and -0 fmin() returns varies with the host, and a stored file must not. */
 void boxes_enclose(struct boxes to, size_t box, struct boxes from, size_t first, size_t count)
 {
     for (size_t axis = 0; axis < from.axes; axis++) {

@@ -32,11 +32,12 @@ static inline struct span boxes_get(struct boxes boxes, size_t box, size_t axis)
                          scalar_get(boxes.type, boxes.sides, at + TILE)};
 }
 
+/* Adding 0 makes both zeros the same: a stored file must not show which of them a builder met. */
 static inline void boxes_set(struct boxes boxes, size_t box, size_t axis, double low, double high)
 {
     size_t at = tree_side_at(boxes.axes, box, axis);
-    scalar_set(boxes.type, boxes.sides, at, low);
-    scalar_set(boxes.type, boxes.sides, at + TILE, high);
+    scalar_set(boxes.type, boxes.sides, at, low + 0);
+    scalar_set(boxes.type, boxes.sides, at + TILE, high + 0);
 }
 
 /* Sets `box` to enclose `count` boxes from `first`, and gives it their smallest id. */

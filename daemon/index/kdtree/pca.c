@@ -164,20 +164,6 @@ bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions)
     return true;
 }
 
-double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
-                   double projected[MAX_AXES])
-{
-    double key = 0, sums[MAX_AXES] = {0};
-    for (size_t j = 0; j < dimensions; j++) {
-        double gap = scalar_get(type, point, j) - scalar_get(type, basis, j * BASIS_ROW);
-        key += gap * gap;
-        for (size_t a = 0; a < MAX_AXES; a++)
-            sums[a] += gap * scalar_get(type, basis, j * BASIS_ROW + 1 + a);
-    }
-    memcpy(projected, sums, sizeof sums);
-    return key;
-}
-
 struct projection {
     const void *basis;
     const struct points *points;

@@ -7,9 +7,8 @@
 #define DAEMON_INDEX_KDTREE_PCA_H
 
 #include "daemon/index/points.h"
-#include "kernels/layout.h"
+#include "kernels/build/split.h"
 
-#define BASIS_ROW (1 + MAX_AXES)
 #define AXIS_LENGTH (1 - 0x1p-9) /* which pays for every relative error of a rotated key */
 
 static inline uint32_t pca_axes(uint32_t dimensions)
@@ -23,10 +22,6 @@ bool pca_fit(const struct points *points, void *basis);
 
 /* Whether a basis from a file has its centre in range, and lengthens no vector. */
 bool pca_is_valid(const void *basis, enum scalar type, uint32_t dimensions);
-
-/* Projects a point on the axes, and returns its key to the centre. */
-double pca_project(const void *basis, enum scalar type, uint32_t dimensions, const void *point,
-                   double projected[MAX_AXES]);
 
 /* Returns every point's projection, [point][axis] in the table's type, for the caller to free; or
  * NULL if memory is short. */

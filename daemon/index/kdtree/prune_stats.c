@@ -92,12 +92,12 @@ static void visit(struct prune_sample *sample, size_t node)
     }
 }
 
-struct prune_stats prune_stats_estimate(const struct tree *tree)
+static struct prune_stats estimate(const struct tree *tree, size_t queries)
 {
     const struct tree_shape *shape = &tree->shape;
     struct prune_stats mean = {0};
     uint64_t random = 0;
-    size_t samples = MIN(SAMPLE_QUERIES, shape->points / TILE);
+    size_t samples = MIN(queries, shape->points / TILE);
     for (size_t i = 0; i < samples; i++) {
         struct prune_sample sample = {.tree = tree};
         init_sample(&sample, (2 * i + 1) * shape->points / (2 * samples), &random);
@@ -110,14 +110,26 @@ struct prune_stats prune_stats_estimate(const struct tree *tree)
     return mean;
 }
 
+struct prune_stats prune_stats_estimate(const struct tree *tree)
+{
+    return estimate(tree, SAMPLE_QUERIES);
+}
+
 /* ---- Choosing a rotation, by building a small tree each way ---- */
 
 #define SAMPLE_POINTS (32 * LEAF)
 /* In fewer dimensions, or with fewer points, a search is too short to gain what rotating costs. */
 #define MIN_ROTATED_DIMENSIONS 4
 #define MIN_ROTATED_POINTS (4 * LEAF)
-/* A rotated tree must read at most this share of the tiles. */
-#define WORTH_ROTATING 0.85
+/* A rotated tree must read at most this share of the sample's tiles: on an H100, both trees of all
+ * the points are then equally fast. Its reads cost more, and it gains less where points are dense.
+ */
+#define WORTH_ROTATING 0.79
+/* The choice is close only in few dimensions, where more queries are cheap, and keep luck out of
+ * it.
+ */
+#define CLOSE_DIMENSIONS 12
+#define CLOSE_QUERIES 512
 
 /* Returns false if memory is short. */
 static bool measure_sample(const struct points *sample, bool rotated, unsigned threads,
@@ -126,7 +138,8 @@ static bool measure_sample(const struct points *sample, bool rotated, unsigned t
     struct error ignored;
     struct tree *tree = tree_build(sample, rotated, threads, NULL, &ignored);
     if (tree != NULL)
-        *prune_stats = tree->prune_stats;
+        *prune_stats = tree->shape.dimensions <= CLOSE_DIMENSIONS ? estimate(tree, CLOSE_QUERIES)
+                                                                  : tree->prune_stats;
     tree_destroy(tree);
     return tree != NULL;
 }

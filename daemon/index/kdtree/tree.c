@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/resources.h"
+#include "daemon/index/kdtree/boxes.h"
 #include "daemon/index/kdtree/pca.h"
 
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated)
@@ -80,6 +81,12 @@ struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
     return tree;
 }
 
+void tree_measure(struct tree *tree)
+{
+    boxes_measure_periodic(tree);
+    tree->prune_stats = prune_stats_estimate(tree);
+}
+
 void tree_destroy(struct tree *tree)
 {
     if (tree == NULL)
@@ -107,12 +114,12 @@ bool tree_read_points(const struct tree *tree, struct points *points)
     if (!points_reserve(points, tree->shape.points))
         return false;
     for (uint32_t row = 0; row < tree->rows; row++) {
-        if (!tree_has_row(tree, row))
-            continue;
-        tree_read_rows(tree, row, 1,
-                       (char *)points->values + points->count * points_row_size(points));
-        points->ids[points->count++] = row;
+        if (tree_has_row(tree, row)) {
+            tree_read_rows(tree, row, 1, points_end(points));
+            points_commit(points, 1);
+        } else if (!points_skip_row(points)) {
+            return false;
+        }
     }
-    points->rows = tree->rows;
     return true;
 }

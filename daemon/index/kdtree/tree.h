@@ -129,6 +129,9 @@ struct tree *tree_build(const struct points *points, bool rotated, unsigned thre
 /* The memory that such a build takes besides its tree, the points included. */
 uint64_t tree_build_size(const struct tree_shape *shape);
 
+/* Sets the prune_stats and extent of a tree whose arrays are filled. */
+void tree_measure(struct tree *tree);
+
 /* Returns a tree whose arrays are not yet filled, or NULL. */
 struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows);
 

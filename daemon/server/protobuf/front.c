@@ -93,7 +93,8 @@ static struct frame *reply_reserve(struct room room, size_t array_bytes, size_t 
     size_t fixed = ENVELOPE_BYTES + (room.region ? WIRE_ARRAYS * sizeof(struct wire_span) : 0);
     bool is_shared = room_take(&room, array_bytes + (WIRE_ARRAYS - 1) * ROOM_ALIGNMENT) != NULL;
     struct frame *frame = malloc(sizeof *frame + fixed + (is_shared ? 0 : array_bytes));
-    *size = frame != NULL ? fixed + array_bytes : 0;
+    /* A task was admitted for a piece of the usual size, and a larger one lies in its room. */
+    *size = frame != NULL ? fixed + (is_shared ? MIN(array_bytes, PIECE_BYTES) : array_bytes) : 0;
     return frame;
 }
 

@@ -56,7 +56,8 @@ static bool share_arrays(struct room *room, Knnd__Neighbours *body,
             filler->fill(filler->source, places[i]);
         else if (array.len > 0 && array.data != places[i])
             memcpy(places[i], array.data, array.len);
-        spans[i] = (struct wire_span){(size_t)((char *)places[i] - room->region->bytes), array.len};
+        spans[i] =
+            (struct wire_span){(size_t)((char *)places[i] - room->region->memory.bytes), array.len};
         room->region->all->carried += array.len;
         *arrays[i] = (ProtobufCBinaryData){0};
     }
@@ -108,8 +109,14 @@ static bool find_spans(struct session *session, const Knnd__Query *wire, struct 
                                 &points->coordinates, error))
             return false;
     }
-    return wire->room == NULL ||
-           session_find_room(session, span_from_wire(wire->room), room, error);
+    if (wire->room == NULL)
+        return true;
+    if (!session_find_room(session, span_from_wire(wire->room), room, error))
+        return false;
+    /* A search may still read its coordinates after it has written its first piece. */
+    size_t first = points->region != NULL ? wire->shared_coordinates->offset : room->end;
+    return MAX(first, room->next) >= MIN(first + points->coordinates.size, room->end) ||
+           FAIL(error, ERROR_INVALID, "the room overlaps the coordinates");
 }
 
 static bool decode_query(struct call *call, struct error *error)

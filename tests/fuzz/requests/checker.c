@@ -249,15 +249,16 @@ static void check_matches(struct exchange *exchange, const Knnd__Reply *reply)
 
 static bool is_in_region(const struct checker *checker, const Knnd__Span *span)
 {
-    return span != NULL && checker->region != NULL && span->offset <= checker->region->size &&
-           span->size <= checker->region->size - span->offset;
+    return span != NULL && checker->region != NULL &&
+           span->offset <= checker->region->memory.size &&
+           span->size <= checker->region->memory.size - span->offset;
 }
 
 static ProtobufCBinaryData copy_span(const struct checker *checker, size_t offset, size_t size)
 {
     uint8_t *copy = calloc(size + 1, 1);
     assert(copy != NULL);
-    return (ProtobufCBinaryData){size, memcpy(copy, checker->region->bytes + offset, size)};
+    return (ProtobufCBinaryData){size, memcpy(copy, checker->region->memory.bytes + offset, size)};
 }
 
 static void note_span(struct checker *checker, const Knnd__Span *span)
@@ -454,7 +455,7 @@ void checker_reply(struct checker *checker, const struct frame *frame)
         checker->open -= !reply->more;
         const Knnd__Span *room = reclaimed_room(checker, exchange);
         if (room != NULL)
-            memset(checker->region->bytes + room->offset, RECLAIMED, room->size);
+            memset(checker->region->memory.bytes + room->offset, RECLAIMED, room->size);
     }
     knnd__reply__free_unpacked(reply, NULL);
 }
@@ -509,7 +510,7 @@ void checker_clear(struct checker *checker)
         checker->latest = exchange->earlier;
         const Knnd__Span *room = checker->has_overlap ? NULL : reclaimed_room(checker, exchange);
         for (size_t at = 0; room != NULL && at < room->size; at++)
-            assert((uint8_t)checker->region->bytes[room->offset + at] == RECLAIMED);
+            assert((uint8_t)checker->region->memory.bytes[room->offset + at] == RECLAIMED);
         knnd__request__free_unpacked(exchange->request, NULL);
         free(exchange);
     }

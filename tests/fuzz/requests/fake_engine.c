@@ -97,9 +97,10 @@ static bool upload_to(struct engine *engine, unsigned device, const struct datas
 }
 
 static struct device_index *upload(struct engine *engine, const struct dataset *data,
-                                   const struct placement *placement, unsigned *failed_device,
-                                   struct error *error)
+                                   struct device_tree *built, const struct placement *placement,
+                                   unsigned *failed_device, struct error *error)
 {
+    assert(built == NULL);
     assert((placement->devices & ~placement->standby) != 0);
     EACH_DEVICE (device, placement->devices) {
         if (!upload_to(engine, device, data, placement, error)) {

@@ -136,9 +136,9 @@ static Knnd__Span *share_points(const struct generator *generator, ProtobufCBina
     static Knnd__Span span;
     const struct region *region = generator->checker->region;
     write_span(generator->dice, &span, used, points->len);
-    if (*used > region->size)
+    if (*used > region->memory.size)
         return NULL;
-    memcpy(region->bytes + span.offset, points->data, points->len);
+    memcpy(region->memory.bytes + span.offset, points->data, points->len);
     *points = (ProtobufCBinaryData){0};
     return &span;
 }

@@ -157,7 +157,7 @@ def jobs(*arguments, **options):
 
 def test_the_whole_jobs():
     """Each checks its answers against a scan."""
-    wanted = [name for name in JOBS if not name.startswith("graph")]
+    wanted = list(JOBS)
     rows, _ = jobs(*wanted)
     assert len(rows) == len(wanted) + 1
     assert all(float(cells[0].replace(",", "")) >= 0 for cells in rows.values())

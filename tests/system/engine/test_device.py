@@ -15,7 +15,7 @@ POINTS = np.random.default_rng(5).random((40_000, 3), dtype="f4")
 
 def test_a_full_device_refuses_a_load_and_keeps_serving(client):
     size = client.load("sized", POINTS).device_bytes
-    assert 16 * len(POINTS) < size < 1.3 * 16 * len(POINTS)
+    assert 16 * len(POINTS) < size < 1.55 * 16 * len(POINTS)
     too_little_to_stream = 20_000
     with Daemon("--device-memory", size + too_little_to_stream) as daemon, Client(daemon) as client:
         client.load("first", POINTS)
@@ -64,17 +64,25 @@ def test_a_dead_device_fails_requests_until_it_recovers(faulty, device):
         assert "error: searching line" in faulty.log
 
 
-@pytest.mark.parametrize(("path", "k"), [("routed", 1), ("flushed,quantised,rotated", 1000)])
+@pytest.mark.parametrize(
+    ("path", "rows", "box", "k"),
+    [
+        ("routed,unbuilt,unconverted", len(POINTS), [], 1),
+        ("flushed,quantised,rotated,unbuilt,unconverted", len(POINTS), [], 1000),
+        ("built,converted", 1100, [9, 9, 9], 1),
+    ],
+)
 @pytest.mark.sweep
-def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
+def test_failing_each_device_call_in_turn_leaks_nothing(device, path, rows, box, k):
+    """The host stands in for a build that fails, and says so."""
     env = device.env | {"KNND_TEST_PATH": path}
     with Daemon(env=env) as daemon, Client(daemon) as client:
-        client.load("points", POINTS)
+        client.load("points", POINTS[:rows], box=box)
         objects, used = device.objects, client.stats()["device_bytes"]
         for nth in itertools.count(1):
-            device.countdown = nth
+            device.countdown, stand_ins = nth, daemon.log.count("on the host")
             try:
-                client.load("points", POINTS)
+                client.load("points", POINTS[:rows], box=box)
                 answers = client.query("points", POINTS[:50], k)
             except RefusedError as refusal:
                 assert refusal.code in ("DEVICE", "NO_MEMORY")
@@ -84,10 +92,12 @@ def test_failing_each_device_call_in_turn_leaks_nothing(device, path, k):
                 # Without this, so many failures in a row could end the daemon.
                 assert client.query("points", POINTS[:1], k).ids[0] == 0
             else:
-                assert device.countdown > 0, "a failure went unnoticed"
-                break
+                assert answers.ids[::k].tolist() == list(range(50))
+                if device.countdown > 0:
+                    break
+                assert daemon.log.count("on the host") > stand_ins, "a failure went unnoticed"
+                eventually(lambda: device.objects == objects)
         assert nth > 12
-        assert answers.ids[::k].tolist() == list(range(50))
     assert device.objects == 0
 
 

@@ -206,6 +206,15 @@ def test_a_span_outside_the_region_is_refused(sharer, bad):
     assert sharer.query("regions", None, 1, **last).labels.tolist() == [LABELS[5]]
 
 
+def test_a_room_may_touch_the_coordinates_but_not_overlap_them(sharer):
+    source = sharer.source(POINTS[5:6], 1024)
+    for room in span(0, 1024), span(1036, 1024), span(1030, 0):
+        assert sharer.query("regions", None, 1, **source, room=room).labels.tolist() == [LABELS[5]]
+    for room in span(0, 1025), span(1035, 1024), span(1028, 4), span(0, MIB):
+        with refused("INVALID", "overlaps"):
+            sharer.query("regions", None, 1, **source, room=room)
+
+
 def test_a_span_needs_a_region_of_its_own_connection(client, sharer):
     with refused("INVALID", "no region"):
         client.query("regions", None, 1, **sharer.source(QUERIES))

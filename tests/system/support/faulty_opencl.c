@@ -89,6 +89,7 @@ static bool is_target(cl_context context)
     }
 CONTEXT_OF(of_queue, cl_command_queue, clGetCommandQueueInfo, CL_QUEUE_CONTEXT)
 CONTEXT_OF(of_program, cl_program, clGetProgramInfo, CL_PROGRAM_CONTEXT)
+CONTEXT_OF(of_buffer, cl_mem, clGetMemObjectInfo, CL_MEM_CONTEXT)
 CONTEXT_OF(of_kernel, cl_kernel, clGetKernelInfo, CL_KERNEL_CONTEXT)
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression) */
 
@@ -211,6 +212,12 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void 
     if (controls->largest > 0 && size > (size_t)controls->largest)
         return NULL;
     return fails(context) ? NULL : count(REAL(clCreateBuffer)(context, flags, size, host, status));
+}
+
+cl_int clSetMemObjectDestructorCallback(cl_mem buffer, void (*notify)(cl_mem, void *), void *data)
+{
+    return fails(of_buffer(buffer)) ? CL_OUT_OF_RESOURCES
+                                    : REAL(clSetMemObjectDestructorCallback)(buffer, notify, data);
 }
 
 cl_int clReleaseMemObject(cl_mem buffer)

@@ -24,6 +24,8 @@ from ._search import Piece, Search, decode_piece, rough_bytes, search_for
 # A search for neighbours that moves no more than this goes as one request, and seldom needs a
 # pipeline, which would add a third to the time that Python spends on it.
 MAX_LONE_BYTES = 1 << 14
+# A large piece is shared among threads, so that its part of the region is soon free again.
+STRIPE_BYTES = 2 << 20
 HUGE_PAGE_BYTES = 2 << 20
 # NumPy lets other threads run only during a write of some hundreds of elements.
 TOUCHED_BYTES = 4096
@@ -50,15 +52,18 @@ def _store_all(
     store: Callable[[Piece], None],
     new_arrays: list[NDArray[Any]],
 ) -> None:
-    def job(piece: Piece, release: Release) -> None:
+    def job(stripe: Piece, left: list[Release]) -> None:
         for array in new_arrays if copies.threads else ():
-            _touch_last_page(array[piece.first : piece.first + piece.rows])
-        store(piece)
-        release()
+            _touch_last_page(array[stripe.first : stripe.first + stripe.rows])
+        store(stripe)
+        left.pop()()
 
-    copies = search.copies
-    for answer in answers:
-        copies.submit(partial(job, *answer))
+    copies, k = search.copies, search.question.k
+    for piece, release in answers:
+        stripes = piece.stripes(k, STRIPE_BYTES) if k and copies.threads else [piece]
+        left = [release] + [lambda: None] * (len(stripes) - 1)  # the last to end releases the piece
+        for stripe in stripes:
+            copies.submit(partial(job, stripe, left))
 
 
 def _arrays(found: Neighbours) -> list[NDArray[Any] | None]:

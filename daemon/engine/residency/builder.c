@@ -358,7 +358,8 @@ static bool upload_points(struct builder *self, const struct points *points)
 static void destroy(struct builder *self)
 {
     if (self->queue != NULL) {
-        clFinish(self->queue);
+        if (self->tree != NULL) /* the build failed, and may have left work there */
+            clFinish(self->queue);
         clReleaseCommandQueue(self->queue);
     }
     for (enum scratch nth = 0; nth < SCRATCHES; nth++)

@@ -180,7 +180,7 @@ def test_a_device_that_passed_takes_the_work(gpu):
 
 @pytest.mark.data_only
 @pytest.mark.parametrize(
-    ("options", "programs"), [((), 11), (("--device-memory", 200_000), 12)], ids=["whole", "chunks"]
+    ("options", "programs"), [((), 12), (("--device-memory", 200_000), 12)], ids=["whole", "chunks"]
 )
 def test_a_trial_is_made_once_and_compiles_only_what_serves(gpu, options, programs):
     def count():

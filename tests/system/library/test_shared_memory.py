@@ -63,7 +63,7 @@ def test_a_long_query_goes_on_through_a_region_with_the_same_answers(daemon, cli
         daemon.knn("query", "dense", "--self", "-k", 32, *words, env=env)
         return (here / "ids.npy").read_bytes() + (here / "distances.npy").read_bytes()
 
-    client.load("dense", np.random.default_rng(2).random((130_000, 1)))
+    client.load("dense", np.random.default_rng(2).random((260_000, 1)))  # more than is in flight
     before = shared_bytes(daemon)
     expected = answers(KNND_SHARED_MEMORY="off")
     assert shared_bytes(daemon) == before

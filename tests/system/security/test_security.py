@@ -30,6 +30,7 @@ CHANGING = [
     {"drop": {"name": "line"}},
 ]
 CONTINUING = [{"upload_piece": {"upload": 2}}, {"upload_commit": {"upload": 2}}]
+SHARING = [{"share": {"size": 1 << 20}}]
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +63,13 @@ def connect(request, secured, secrets):
 
 
 def test_every_kind_of_request_is_tried_here():
-    tried = {name for request in READING + CHANGING + CONTINUING for name in request}
+    tried = {name for request in READING + CHANGING + CONTINUING + SHARING for name in request}
     kinds = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["body"].fields}
     assert tried == kinds - {"hello"}
 
 
 def test_nothing_is_served_before_the_greeting(connect):
-    for request in READING + CHANGING + CONTINUING:
+    for request in READING + CHANGING + CONTINUING + SHARING:
         with connect(greet=False) as client:
             client.send(**request)
             assert closing_error(client).code == "PROTOCOL"

@@ -267,12 +267,13 @@ def test_scribbling_and_punching_holes_harm_nobody_else(client, sharer):
             sharer.region.madvise(mmap.MADV_REMOVE)
 
     expected, done = arrays_of(client.query("regions", QUERIES, 5)), threading.Event()
-    source = sharer.source(QUERIES) | {"room": ROOM, "skip_invalid": True}
+    source = sharer.source(QUERIES) | {"skip_invalid": True}
+    questions = [QUESTIONS[n] | {"room": span((n + 1) * MIB // 4, MIB // 4)} for n in range(3)]
     spoiler = threading.Thread(target=spoil)
     spoiler.start()
     try:
         for _ in range(20):
-            spoilt = [sharer.start("regions", None, **source, **each) for each in QUESTIONS[:3]]
+            spoilt = [sharer.start("regions", None, **source, **each) for each in questions]
             assert arrays_of(client.query("regions", QUERIES, 5)) == expected
             for request in spoilt:
                 sharer.replies(request)

@@ -277,6 +277,7 @@ bool underflow_find(struct underflow *underflow, const struct points *points,
                                       (uint64_t)PAIRS_PER_ROW * points->count + SPARE_PAIRS};
     bool marks[MAX_DIMENSIONS] = {false};
     double largest = mark_small_columns(&search, marks);
+    /* Points that are all zeros get here only if is_clear() was short of memory. */
     if (largest > 0 && largest < search.limits.extent) {
         underflow->found = true;
         snprintf(underflow->cause, sizeof underflow->cause, "every coordinate is within ±%g",

@@ -193,9 +193,9 @@ def test_a_region_goes_with_its_client(plain, line):
 
 
 def test_slow_copies_keep_their_slots_and_their_connection(client, line, monkeypatch):
-    def slowly(found, piece):
-        time.sleep(0.002)
-        store(found, piece)
+    def slowly(*arguments):
+        time.sleep(0.001)
+        store(*arguments)
 
     def search(place):
         for _ in range(3):
@@ -210,11 +210,12 @@ def test_slow_copies_keep_their_slots_and_their_connection(client, line, monkeyp
 
 
 def test_closing_the_client_leaves_a_copy_its_memory(client, line, monkeypatch):
-    def after_closing(found, piece):
+    def after_closing(part, values, touches):
+        expected = values.copy()
         begun.set()
         closed.wait(DEADLINE)
-        store(found, piece)
-        stored.append(found.ids[piece.first, 0] == piece.first % 100)
+        store(part, values, touches)
+        stored.append((part == expected).all())
 
     store, begun, closed, stored = knnd._assembly._store, threading.Event(), threading.Event(), []
     monkeypatch.setattr(knnd._assembly, "_store", after_closing)

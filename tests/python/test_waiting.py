@@ -140,11 +140,11 @@ def test_a_wait_that_spins_first_still_gets_its_reply_or_times_out(device, monke
 def test_nothing_is_written_to_out_once_a_call_has_ended(
     client, request, sizes, monkeypatch, manner
 ):
-    def slowly(found, piece):
-        begun.append(piece)
+    def slowly(part, *arguments):
+        begun.append(part)
         time.sleep(0.1)
-        store(found, piece)
-        ended.append(piece)
+        store(part, *arguments)
+        ended.append(part)
 
     request.getfixturevalue(sizes)
     queries, store, begun, ended = np.zeros((1000, 2)), knnd._assembly._store, [], []

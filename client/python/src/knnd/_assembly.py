@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._codec import Message
 from ._deadline import TRANSIENT_ERRORS, Deadline
@@ -20,12 +20,11 @@ from ._pool import Pool
 from ._question import Question
 from ._results import Lists, Neighbours, Pairs
 from ._search import Piece, Search, decode_piece, rough_bytes, search_for
+from ._threads import Job
 
 # A search for neighbours that moves no more than this goes as one request, and seldom needs a
 # pipeline, which would add a third to the time that Python spends on it.
 MAX_LONE_BYTES = 1 << 14
-# A large piece is shared among threads, so that its part of the region is soon free again.
-STRIPE_BYTES = 2 << 20
 HUGE_PAGE_BYTES = 2 << 20
 # NumPy lets other threads run only during a write of some hundreds of elements.
 TOUCHED_BYTES = 4096
@@ -46,24 +45,24 @@ def _touch_last_page(part: NDArray[Any]) -> None:
         part.reshape(-1).view(np.uint8)[-tail:][:TOUCHED_BYTES] = 0
 
 
+def _store(part: NDArray[Any], values: ArrayLike, touches: bool) -> None:
+    if touches:
+        _touch_last_page(part)
+    part[:] = values
+
+
 def _store_all(
-    search: Search,
-    answers: Iterator[tuple[Piece, Release]],
-    store: Callable[[Piece], None],
-    new_arrays: list[NDArray[Any]],
+    search: Search, answers: Iterator[tuple[Piece, Release]], jobs_for: Callable[[Piece], list[Job]]
 ) -> None:
-    def job(stripe: Piece, left: list[Release]) -> None:
-        for array in new_arrays if copies.threads else ():
-            _touch_last_page(array[stripe.first : stripe.first + stripe.rows])
-        store(stripe)
+    def run(job: Job, left: list[Release]) -> None:
+        job()
         left.pop()()
 
-    copies, k = search.copies, search.question.k
     for piece, release in answers:
-        stripes = piece.stripes(k, STRIPE_BYTES) if k and copies.threads else [piece]
-        left = [release] + [lambda: None] * (len(stripes) - 1)  # the last to end releases the piece
-        for stripe in stripes:
-            copies.submit(partial(job, stripe, left))
+        jobs = jobs_for(piece)
+        left = [release] + [lambda: None] * (len(jobs) - 1)  # the last to end releases the piece
+        for job in jobs:
+            search.copies.submit(partial(run, job, left))
 
 
 def _arrays(found: Neighbours) -> list[NDArray[Any] | None]:
@@ -96,26 +95,34 @@ def _checked_out(out: Neighbours, layouts: list[Layout]) -> Neighbours:
     return out
 
 
-def _store(found: Neighbours, piece: Piece) -> None:
+def _jobs_to_store(found: Neighbours, piece: Piece, touches: bool = False) -> list[Job]:
+    """Full rows make two jobs of about equal size, so that their slot is soon free again. More
+    would be slower, as each call of NumPy passes the GIL to another thread."""
     rows, k = slice(piece.first, piece.first + piece.rows), found.ids.shape[1]
-    piece.check_counts(k)
-    found.counts[rows] = piece.counts
-    is_full = len(piece.ids) == piece.rows * k
-    # Positions are several times as fast to assign by as a mask.
-    present = None if is_full else np.flatnonzero(np.arange(k, dtype=U32) < piece.counts[:, None])
-    for table, values, padding in (
-        (found.ids, piece.ids, -1),
-        (found._distances, piece.distances, np.inf),
-        (found._keys, piece.keys, np.inf),
-    ):
-        if table is None:
-            continue
-        cells = table[rows].reshape(-1)
-        if present is None:
-            cells[:] = values
-        else:
-            cells[:] = padding
+    tables = (found._distances, piece.distances), (found._keys, piece.keys)
+    reals = [(table[rows].reshape(-1), values) for table, values in tables if table is not None]
+    ids = found.ids[rows].reshape(-1)
+
+    def store_counts() -> None:
+        piece.check_counts(k)
+        _store(found.counts[rows], piece.counts, touches)
+
+    def store_counts_and_reals() -> None:
+        store_counts()
+        for cells, values in reals:
+            _store(cells, values, touches)
+
+    def store_padded() -> None:
+        store_counts()
+        # Positions are several times as fast to assign by as a mask.
+        present = np.flatnonzero(np.arange(k, dtype=U32) < piece.counts[:, None])
+        for cells, values in (ids, piece.ids), *reals:
+            _store(cells, -1 if cells is ids else np.inf, touches)
             cells[present] = np.require(values, cells.dtype, "A")
+
+    if len(piece.ids) != len(ids):
+        return [store_padded]
+    return [partial(_store, ids, piece.ids, touches), store_counts_and_reals]
 
 
 def _gathered(search: Search, answers: Answers, k: int, out: Neighbours | None) -> Neighbours:
@@ -123,8 +130,8 @@ def _gathered(search: Search, answers: Answers, k: int, out: Neighbours | None) 
         first = piece, _ = next(answers)  # the first piece tells the index's dtype
         layouts = _layouts(search.question, k, piece.distances.dtype)
         found = _allocate(layouts, search.generation) if out is None else _checked_out(out, layouts)
-        new_arrays = [each for each in _arrays(found) if out is None and each is not None]
-        _store_all(search, chain([first], answers), partial(_store, found), new_arrays)
+        touches = out is None and search.copies.threads > 0
+        _store_all(search, chain([first], answers), partial(_jobs_to_store, found, touches=touches))
     return found if out is None else replace(out, generation=search.generation)
 
 
@@ -139,7 +146,8 @@ def _from_sole_reply(question: Question, k: int, message: Message) -> Neighbours
         return None
     if len(piece.ids) != piece.rows * k:
         found = _allocate(_layouts(question, k, piece.distances.dtype), generation)
-        _store(found, piece)
+        for job in _jobs_to_store(found, piece):
+            job()
         return found
     piece.check_counts(k)
     return Neighbours(
@@ -174,15 +182,16 @@ def neighbours(
 def column(search: Search) -> NDArray[Any]:
     """One number for each row: its count, or its k-th distance."""
 
-    def store(piece: Piece) -> None:
+    def jobs_for(piece: Piece) -> list[Job]:
+        part = found[piece.first : piece.first + piece.rows]
         values = piece.counts if question.has_counts else piece.distances
-        found[piece.first : piece.first + piece.rows] = values
+        return [partial(_store, part, values, search.copies.threads > 0)]
 
     question = search.question
     with closing(search.answers()) as answers:
         first = piece, _ = next(answers)
         found = np.empty(question.rows, I64 if question.has_counts else piece.distances.dtype)
-        _store_all(search, chain([first], answers), store, [found])
+        _store_all(search, chain([first], answers), jobs_for)
     return found
 
 

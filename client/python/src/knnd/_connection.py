@@ -478,17 +478,19 @@ class Connection:
                 self._transport.wait(EVENT_READ | EVENT_WRITE, self.deadline.check())
             elif len(self._open) > 1:
                 self._transport.wait(EVENT_READ, self.deadline.check())
-            else:
-                self._await_lone_reply()
+            elif size := self._await_lone_reply(space):
+                break
         return size
 
-    def _await_lone_reply(self) -> None:
+    def _await_lone_reply(self, space: memoryview) -> int:
+        """Returns how many bytes it has read, which is 0 if it slept."""
         seconds, limit = self.deadline.check(), time.monotonic() + SPIN_SECONDS
         # Where threads take turns at waiting, one that spun would keep the GIL from the others.
         thread = threading.get_ident()
         spins, _last_waiter[0] = self._was_quick and _last_waiter[0] == thread, thread
         while spins and time.monotonic() < limit:
-            if self._transport.wait(EVENT_READ, 0):
-                return
+            if size := self._transport.read(space):
+                return size
         self._transport.wait(EVENT_READ, seconds)
         self._was_quick = time.monotonic() < limit
+        return 0

@@ -45,7 +45,7 @@ LIST_LIMITS = RequestLimits(1 << 14, 1 << 20, 0, 8)
 STREAM_LIMITS = RequestLimits(1 << 16, 1 << 20, 0, 1)
 
 # The same through a region. There `bytes` is the size of a slot, for both queries and results.
-SHARED_KNN_LIMITS = RequestLimits(1 << 18, 4 << 20, 1 << 20, 16)
+SHARED_KNN_LIMITS = RequestLimits(1 << 18, 8 << 20, 1 << 21, 16)
 SHARED_SUMMARY_LIMITS = RequestLimits(1 << 18, 4 << 20, 1 << 22, 32)
 SHARED_LIST_LIMITS = RequestLimits(1 << 16, 8 << 20, 0, 8)
 SHARED_STREAM_LIMITS = RequestLimits(1 << 16, 16 << 20, 0, 1)

@@ -3,7 +3,6 @@
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -58,22 +57,6 @@ class Piece:
             fits = self.counts.sum(dtype=I64) == len(self.ids) and not (k and self.counts.max() > k)
         if not fits:
             raise unexpected_reply()
-
-    def stripes(self, k: int, size: int) -> list["Piece"]:
-        """Cuts a piece of full rows into pieces of at least about that many bytes."""
-        count = min((self.ids.nbytes + self.distances.nbytes) // size, self.rows)
-        if count < 2 or len(self.ids) != self.rows * k:
-            return [self]
-        return [
-            Piece(
-                self.first + start,
-                end - start,
-                False,
-                self.counts[start:end],
-                *(each[start * k : end * k] for each in (self.ids, self.distances, self.keys)),
-            )
-            for start, end in pairwise(self.rows * nth // count for nth in range(count + 1))
-        ]
 
     def after(self, known: int) -> "Piece":
         """The piece without the first `known` neighbours of its first row."""

@@ -299,6 +299,13 @@ static bool check_sample(struct bench *bench, struct error *error)
     return true;
 }
 
+static size_t index_bytes(const struct bench *bench)
+{
+    const struct device_tree *tree = bench->resident->tree;
+    return device_tree_size(&bench->device->info, &tree->shape, &bench->strategy) +
+           (tree->positions != NULL ? tree->rows * sizeof(cl_uint) : 0);
+}
+
 /* Operations are those on points, with a node as a tile: three for each column of an exact key and
  * two in a matrix. */
 static void report(const struct bench *bench, const struct settings *settings)
@@ -309,18 +316,20 @@ static void report(const struct bench *bench, const struct settings *settings)
     double exact = bench->tiles * TILE + bench->group8s * GROUP8 + (quantised ? 0 : filtered);
     uint32_t columns = 8 * F16_STEPS(shape->dimensions);
     describe_print(
-        must(json_pack("{so ss sb sf sI sf sf sf sI sf sf sf sf sf sI}", "device",
-                       describe_text(bench->device->info.name), "walk",
-                       backend_tuning(bench->strategy.backend)->name, "rotated", shape->rotated,
-                       "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries,
-                       "seconds", bench->seconds, "build_seconds", bench->build_seconds,
-                       "load_seconds", bench->load_seconds, "device_bytes",
-                       (json_int_t)device_tree_size(&bench->device->info, shape, &bench->strategy),
-                       "tiles_per_query", bench->tiles / queries, "leaves_per_query",
-                       bench->leaves / queries, "group8s_per_query", bench->group8s / queries,
-                       "operations", 3 * exact * shape->dimensions, "half_operations",
-                       quantised ? 2 * filtered * columns : 0, "checked",
-                       (json_int_t)MIN(CHECKED, bench->queries.count))),
+        must(json_pack(
+            "{so ss sb sf sI sf sf sf sI sI sf sf sf sf sf sI}", "device",
+            describe_text(bench->device->info.name), "walk",
+            backend_tuning(bench->strategy.backend)->name, "rotated", shape->rotated,
+            "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries, "seconds",
+            bench->seconds, "build_seconds", bench->build_seconds, "load_seconds",
+            bench->load_seconds, "device_bytes", (json_int_t)index_bytes(bench),
+            "build_scratch_bytes",
+            (json_int_t)builder_scratch_size(&bench->device->info, &bench->strategy, shape),
+            "tiles_per_query", bench->tiles / queries, "leaves_per_query", bench->leaves / queries,
+            "group8s_per_query", bench->group8s / queries, "operations",
+            3 * exact * shape->dimensions, "half_operations",
+            quantised ? 2 * filtered * columns : 0, "checked",
+            (json_int_t)MIN(CHECKED, bench->queries.count))),
         settings->json);
 }
 

@@ -40,7 +40,8 @@ def show_engine(records: list[Record]) -> Iterator[str]:
             "M queries/s",
             "One query, µs",
             "Memory ÷ data",
-            "Build, s",
+            "Build, ms",
+            "Its memory ÷ the index's",
         ],
         (
             [
@@ -50,7 +51,8 @@ def show_engine(records: list[Record]) -> Iterator[str]:
                 record["queries_per_s"] / 1e6,
                 record["lone_seconds"] * 1e6 if "lone_seconds" in record else None,
                 memory_over_data(record),
-                record["build_seconds"],
+                record["build_seconds"] * 1e3,
+                1 + record["build_scratch_bytes"] / record["device_bytes"],
             ]
             for record in records
         ),

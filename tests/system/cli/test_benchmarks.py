@@ -99,6 +99,7 @@ def test_ceilings_are_shown_for_their_own_device_alone(here):
     found = {"workload": "w", "points": 10**6, "dimensions": 5, "queries": 10**6, "seconds": 1e-3}
     found |= {"queries_per_s": 1e9, "build_seconds": 1.0, "device_bytes": 50 * 10**6}
     found |= {"operations": 6.5e9, "half_operations": 399e9, "lone_seconds": 48e-6}
+    found |= {"build_scratch_bytes": 0}
     found |= {"rotated": False, "tiles_per_query": 5.0, "leaves_per_query": 0.0}
     for device, shown in (("NVIDIA H100 80GB HBM3", True), ("another", False)):
         save(here, "engine", [found], device)

@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -62,19 +62,20 @@ def expect_close(what: str, given: Any, truth: Any) -> None:
         raise MeasurementError(f"{what} got {given}, but a scan gives {truth}")
 
 
-def check_nearest(points: Table, queries: Table | None, found: Any) -> None:
-    """`found` is Neighbours or k-th distances. Without queries, it is a self-join's."""
-    has_ids = isinstance(found, knnd.Neighbours)
-    kth = found.distances[:, -1] if has_ids else found
+def check_nearest(
+    points: Table, queries: Table | None, distances: NDArray[Any], ids: NDArray[Any] | None = None
+) -> None:
+    """Without ids, the distances are the k-th alone. Without queries, they are a self-join's."""
+    kth = distances if ids is None else distances[:, -1]
     rows = sample_of(len(kth))
     asked = (points if queries is None else queries)[rows]
     for row, query, near in zip(rows, asked, scan(points, asked, 1.001 * kth[rows]), strict=True):
         others = near[near != row] if queries is None else near
         truth = distances_to(points[others[:K]], query)
         expect_close(f"query {row}", kth[row : row + 1], truth[K - 1 :])
-        if has_ids:
-            expect_close(f"query {row}", found.distances[row], truth)
-            expect_close(f"query {row}", distances_to(points[found.ids[row]], query), truth)
+        if ids is not None:
+            expect_close(f"query {row}", distances[row], truth)
+            expect_close(f"query {row}", distances_to(points[ids[row]], query), truth)
 
 
 def check_matches(sky: NDArray[Any], queries: NDArray[Any], found: knnd.Neighbours) -> None:
@@ -112,7 +113,7 @@ def on_device(bench: Harness, workload: Workload, task: jz_tree.Task) -> Record:
     return {"ours": build + search, "load": build, "search": search}
 
 
-# ---- From Python ----
+# ---- From a client ----
 
 
 @contextmanager
@@ -162,7 +163,21 @@ def load_and_graph(bench: Harness, workload: Workload) -> Record:
         runs = repeat(
             bench, lambda: client.load(NAME, points), lambda: client.query(NAME, knnd.OwnRows(), K)
         )
-    check_nearest(points, None, runs.last)
+    check_nearest(points, None, runs.last.distances, runs.last.ids)
+    return runs.figures(lambda seconds: seconds * MS)
+
+
+def files_to_files(bench: Harness, workload: Workload) -> Record:
+    launcher = replace(bench.launcher, shared_memory=True)
+    with launcher.daemon() as daemon, tempfile.TemporaryDirectory(dir=bench.data.folder) as folder:
+        ids, distances = Path(folder, "ids.npy"), Path(folder, "distances.npy")
+        outputs = "--out-ids", ids, "--out-distances", distances
+        runs = repeat(
+            bench,
+            lambda: daemon.knn("load", NAME, workload.points_file),
+            lambda: daemon.knn("query", NAME, "--self", "-k", K, *outputs),
+        )
+        check_nearest(workload.points, None, np.load(distances), np.load(ids))
     return runs.figures(lambda seconds: seconds * MS)
 
 
@@ -201,7 +216,7 @@ def queries_with_out(bench: Harness, workload: Workload) -> Record:
 
     with loaded(bench, workload) as client:
         runs = repeat(bench, search)
-    check_nearest(workload.points, queries, runs.last)
+    check_nearest(workload.points, queries, runs.last.distances, runs.last.ids)
     return runs.figures(lambda seconds: len(queries) / seconds / 1e6)
 
 
@@ -216,7 +231,7 @@ def lone_query(bench: Harness, workload: Workload) -> Record:
     query = np.array(workload.queries[:1])
     with loaded(bench, workload) as client:
         runs = repeat(bench, lambda: client.query(NAME, query, K))
-    check_nearest(workload.points, query, runs.last)
+    check_nearest(workload.points, query, runs.last.distances, runs.last.ids)
     return runs.figures(lambda seconds: seconds * US)
 
 
@@ -263,7 +278,8 @@ def watched_load(bench: Harness, points: Table, queries: Table) -> tuple[float, 
         finally:
             done.set()
         growth = peak.result() - before
-        check_nearest(points, queries[:SAMPLE], client.query(NAME, queries[:SAMPLE], K))
+        found = client.query(NAME, queries[:SAMPLE], K)
+    check_nearest(points, queries[:SAMPLE], found.distances, found.ids)
     return seconds, growth / points.nbytes
 
 
@@ -306,6 +322,7 @@ JOBS = {
     "queries": device_job("Build and queries of uniform3", "uniform3", "queries"),
     "queries-scan": device_job("Build and queries of scan3", "scan3", "queries"),
     "numpy": Job("Load and graph, NumPy to NumPy", "ms", load_and_graph, task="numpy graph"),
+    "knn": Job("Load and graph by `knn`, file to files", "ms", files_to_files),
     "sphere": Job("Load on the sphere, and match within 1 arcsecond", "ms", load_and_match),
     "out": Job("Queries with `out=`", "M/s", queries_with_out),
     "kth": Job("A self-join's k-th distances", "M/s", kth_distances),
@@ -387,7 +404,7 @@ def show(records: list[Record]) -> Iterator[str]:
             rows.append([f"{peak.label} of those", peak.unit, record["growth"], *[None] * 4])
     yield table(
         f"Whole jobs on 10M points at k = {K}: medians of warm runs. Those that are not on the "
-        "device go from Python to a new private daemon. jz-tree counts a point as its own "
+        "device go from Python, or from `knn`, to a new daemon. jz-tree counts a point as its own "
         "neighbour, and we do not.",
         ["Job", "Unit", "knnd", "Its build or load", "Its search", "Its first run", "jz-tree"],
         rows,

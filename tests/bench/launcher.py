@@ -22,10 +22,14 @@ class Launcher:
     build: Path
     device: str
     timeout: float  # for any one step
+    shared_memory: bool = False  # without it, the figures of `knn` are those of the network
 
     def output(self, program: str, *arguments: object) -> str:
         command = [str(word) for word in (self.build / program, *arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=self.timeout)
+        env = os.environ | {"KNND_SHARED_MEMORY": str(int(self.shared_memory))}
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=self.timeout, env=env
+        )
         if done.returncode != 0:
             raise MeasurementError(f"{program} ended with {done.returncode}: {done.stderr.strip()}")
         return done.stdout

@@ -69,7 +69,7 @@ def main() -> None:
     args = parser.parse_args()
     with (
         Launcher(args.build, args.device, timeout=300).daemon() as daemon,
-        knnd.connect(daemon.address, tls=False) as client,
+        knnd.connect(daemon.address, tls=False, shared_memory=False) as client,
     ):
         print(
             table(

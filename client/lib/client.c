@@ -163,6 +163,9 @@ static bool take_reply(knnd_client *client, const Knnd__Reply *reply)
     if (reply->id == 0 || reply->id > client->connection.last_id || !is_open(client))
         return connection_receive(&client->connection, reply);
     struct client_region *region = &client->connection.region;
+    if (region_is_lost(region))
+        return FAIL(&client->connection.failure, KNND_CONNECTION,
+                    "the connection's shared memory stayed with the parent process");
     if (region->state == REGION_ASKED && reply->id == region->share_id)
         region_accept(region, reply);
     /* Replies come roughly in order, so the search is short. A cancelled request is not found. */

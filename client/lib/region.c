@@ -152,12 +152,18 @@ size_t region_size(const struct client_region *region)
     return region->state == REGION_MAPPED && region->process == getpid() ? region->size : 0;
 }
 
+bool region_is_lost(const struct client_region *region)
+{
+    return region->block_count > 0 && region_size(region) == 0;
+}
+
 bool region_find(const struct client_region *region, size_t size, size_t *offset)
 {
-    *offset = 0;
-    for (size_t i = 0; i<region->block_count && * offset + size> region->blocks[i].offset; i++)
-        *offset = roundup(region->blocks[i].offset + region->blocks[i].size, BLOCK_ALIGNMENT);
-    return region->block_count < MAX_BLOCKS && *offset + size <= region->size;
+    size_t start = 0;
+    for (size_t i = 0; i < region->block_count && region->blocks[i].offset < start + size; i++)
+        start = roundup(region->blocks[i].offset + region->blocks[i].size, BLOCK_ALIGNMENT);
+    *offset = start;
+    return region->block_count < MAX_BLOCKS && start + size <= region->size;
 }
 
 void region_lend(struct client_region *region, uint64_t request_id, size_t offset, size_t size)
@@ -204,7 +210,7 @@ int region_resolve(struct client_region *region, struct wire_span room, Knnd__Ne
     ProtobufCBinaryData *arrays[WIRE_ARRAYS] = {&message->counts, &message->ids, &message->labels,
                                                 &message->distances, &message->keys};
     struct wire_span spans[WIRE_ARRAYS];
-    if (message->shared.len != sizeof spans || room.size == 0 || region_size(region) == 0)
+    if (message->shared.len != sizeof spans || room.size == 0)
         return EPROTO;
     memcpy(spans, message->shared.data, sizeof spans);
     for (size_t i = 0; i < WIRE_ARRAYS; i++) {

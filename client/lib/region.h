@@ -60,6 +60,9 @@ void region_accept(struct client_region *region, const Knnd__Reply *reply);
 /* Its size, or 0 if it cannot be used. */
 size_t region_size(const struct client_region *region);
 
+/* Whether this is a forked child, and requests under way use its parent's region. */
+bool region_is_lost(const struct client_region *region);
+
 /* Finds the lowest free block of that size, so that few pages are ever touched. */
 bool region_find(const struct client_region *region, size_t size, size_t *offset);
 

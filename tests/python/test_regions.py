@@ -192,6 +192,13 @@ def test_a_region_goes_with_its_client(plain, line):
     assert kept.ids[-1] == 99
 
 
+def test_a_python_without_names_for_seals_gets_a_region(client, line, monkeypatch):
+    for name in [each for each in vars(fcntl) if "SEAL" in each]:
+        monkeypatch.delattr(fcntl, name)
+    with knnd.connect(timeout=DEADLINE) as fresh, sharing(client):
+        assert_finds_the_line(fresh)
+
+
 def test_slow_copies_keep_their_slots_and_their_connection(client, line, monkeypatch):
     def slowly(*arguments):
         time.sleep(0.001)

@@ -245,6 +245,20 @@ static void a_child_has_no_region_and_goes_on_by_the_socket(void **state)
     assert_false(has_region_mapped());
 }
 
+static void a_child_finishes_its_parents_search(void **state)
+{
+    (void)state;
+    want_region(client);
+    knnd_call *call = knnd_start_search(client, query);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(knnd_call_wait(call) != KNND_OK || !ids_are_right());
+    int status;
+    require(waitpid(child, &status, 0) == child);
+    assert_int_equal(status, 0);
+    knnd_call_free(call);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +268,7 @@ int main(void)
         TEST(cancelled_searches_neither_spoil_nor_use_up_the_region),
         TEST(a_search_outlasts_its_region),
         TEST(a_child_has_no_region_and_goes_on_by_the_socket),
+        TEST(a_child_finishes_its_parents_search),
     };
     if (getenv("KNND_SERVER") == NULL)
         return EXIT_FAILURE; /* or it would load into whatever runs on the default port */

@@ -36,6 +36,8 @@ ALIGNMENT = 64
 PROOF_BYTES = 16
 # Any process may send to an abstract socket, and must not keep the client reading for ever.
 MAX_DATAGRAMS = 1024
+# Linux's own values. A Python that was built with old headers, as conda's are, lacks these names.
+F_GET_SEALS, F_SEAL_SHRINK = 1034, 2
 
 _DESCRIPTOR = struct.Struct("i")
 _SHARED = struct.Struct("<10Q")
@@ -46,7 +48,7 @@ def _is_proven(descriptor: int, size: int, proof: bytes) -> bool:
     """Whether it is the server's file. One that could shrink would kill this process by SIGBUS."""
     try:
         return (
-            fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK != 0
+            fcntl.fcntl(descriptor, F_GET_SEALS) & F_SEAL_SHRINK != 0
             and os.fstat(descriptor).st_size == size
             and os.pread(descriptor, PROOF_BYTES, 0) == proof
         )

@@ -153,7 +153,7 @@ GROWTH = 10
 # heading: (key, the heading's unit in the key's)
 GROWTH_COLUMNS = {
     "Search, ms": ("seconds", 1e-3),
-    "Build, s": ("build_seconds", 1),
+    "Build, ms": ("build_seconds", 1e-3),
     "Device memory, MiB": ("device_bytes", 2**20),
 }
 
@@ -186,7 +186,7 @@ def growth_row(small: Record, large: Record) -> list[object]:
 
 def show_growth(records: list[Record]) -> Iterator[str]:
     yield table(
-        f"With {GROWTH} × the points. The search is timed on the device, the build on the host.",
+        f"With {GROWTH} × the points, timed on the device.",
         ["Workload", "Points", "Queries", *GROWTH_COLUMNS],
         (growth_row(**record) for record in records),
     )

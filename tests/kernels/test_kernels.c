@@ -657,6 +657,9 @@ static void add_builds(struct test_case test)
             test.rows = sizes[j];
             add(test, "/size");
         }
+        test.rows = 2 * LEAF + 65;
+        if (i == (test.type == SCALAR_F64))
+            add(test, "/miniature");
     }
     test.rows = 2100 * LEAF + 7;
     test.dimensions = 3;
@@ -682,9 +685,16 @@ static void add_conversions(struct test_case test)
         if (test.metric != METRIC_SPHERE || test.type == SCALAR_F64)
             add(test, "");
     }
+    test.metric = test.type == SCALAR_F64 ? METRIC_SPHERE : METRIC_COSINE;
+    test.dimensions = 2;
+    test.periodic = false;
+    test.sample = SAMPLE_NOISE;
+    test.rows = 300;
+    test.queries = 70;
+    add(test, "/miniature");
 }
 
-/* Small enough for oclgrind, which runs these alone. */
+/* Small enough for oclgrind, which runs only the cases of this name. */
 static void add_miniature(struct test_case test)
 {
     static const uint32_t ks[] = {3, 10, 33, 129, 0}, bins[] = {5, 4100, 0};

@@ -25,19 +25,34 @@ static double gap_between(enum scalar type, double period, double from, double t
     return scalar_round(type, fmin(fabs(to - from), around));
 }
 
+static double multiply_add(enum scalar type, double a, double b, double sum)
+{
+    return type == SCALAR_F32 ? fmaf((float)a, (float)b, (float)sum) : fma(a, b, sum);
+}
+
 static double add_gap(const struct brute_metric *metric, double key, double gap)
 {
     if (metric->norm == BRUTE_SUM)
         return scalar_round(metric->type, key + gap);
     if (metric->norm == BRUTE_LARGEST)
         return fmax(key, gap);
-    return metric->type == SCALAR_F32 ? fmaf((float)gap, (float)gap, (float)key)
-                                      : fma(gap, gap, key);
+    return multiply_add(metric->type, gap, gap, key);
+}
+
+static double inner_product(const struct brute_metric *metric, const void *query, const void *point)
+{
+    enum scalar type = metric->type;
+    double sum = 0;
+    for (size_t j = 0; j < metric->dimensions; j++)
+        sum = multiply_add(type, scalar_get(type, point, j), scalar_get(type, query, j), sum);
+    return sum;
 }
 
 double brute_key(const struct brute_metric *metric, const void *query, const void *point,
                  double bound)
 {
+    if (metric->norm == BRUTE_DOT)
+        return 0 - inner_product(metric, query, point); /* which is never -0 */
     enum scalar type = metric->type;
     double key = 0;
     for (size_t j = 0; j < metric->dimensions && key < bound; j++) {

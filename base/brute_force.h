@@ -15,12 +15,13 @@ struct brute_metric {
         BRUTE_SQUARES,
         BRUTE_SUM,
         BRUTE_LARGEST,
+        BRUTE_DOT, /* minus the inner product */
     } norm;
     const double *periods; /* NULL, or one for each dimension, which may be infinite */
 };
 
-/* The key between two rows of the metric's type, which need not be wrapped. A key only grows, so
- * once it reaches `bound`, what it has come to is returned. */
+/* The key between two rows of the metric's type, which need not be wrapped. A norm only grows,
+ * so once it reaches `bound`, what it has come to is returned. */
 double brute_key(const struct brute_metric *metric, const void *query, const void *point,
                  double bound);
 

@@ -77,6 +77,7 @@ enum metric_code {
     METRIC_CODE_COSINE,
     METRIC_CODE_SPHERE,
     METRIC_CODE_MATCH, /* asks for an inverted index, which has no `enum metric` */
+    METRIC_CODE_DOT,
 };
 
 static inline enum dtype dtype_of_scalar(enum scalar type)

@@ -160,7 +160,7 @@ struct index_info {
     /* Of points. */
     const double *box; /* or NULL */
     const char *coordinate_unit;
-    bool has_bounds;
+    bool is_flat, has_bounds;
     double lowest[MAX_DIMENSIONS], highest[MAX_DIMENSIONS];
 
     /* Of rows to match. */

@@ -43,12 +43,12 @@ static inline struct wire_span span_from_wire(const Knnd__Span *span)
 _Static_assert(SAME(DTYPE, F32) && SAME(DTYPE, F64) && SAME(DTYPE, I64) && SAME(DTYPE, TOKENS) &&
                    SAME(DTYPE, TEXT) && SAME_METRIC(EUCLIDEAN) && SAME_METRIC(MANHATTAN) &&
                    SAME_METRIC(CHEBYSHEV) && SAME_METRIC(COSINE) && SAME_METRIC(SPHERE) &&
-                   SAME_METRIC(MATCH) && SAME(UNIT, UNSPECIFIED) && SAME(UNIT, DEGREES) &&
-                   SAME(UNIT, ARCMINUTES) && SAME(UNIT, ARCSECONDS) && SAME(UNIT, KILOMETRES) &&
-                   SAME(UNIT, METRES) && SAME(DETAIL, FULL) && SAME(DETAIL, IDS) &&
-                   SAME(DETAIL, COUNTS) && SAME(DETAIL, KTH) && SAME(PLACEMENT, RESIDENT) &&
-                   SAME(PLACEMENT, REPLICATED) && SAME(PLACEMENT, SPLIT) &&
-                   SAME(PLACEMENT, STREAMED),
+                   SAME_METRIC(MATCH) && SAME_METRIC(DOT) && SAME(UNIT, UNSPECIFIED) &&
+                   SAME(UNIT, DEGREES) && SAME(UNIT, ARCMINUTES) && SAME(UNIT, ARCSECONDS) &&
+                   SAME(UNIT, KILOMETRES) && SAME(UNIT, METRES) && SAME(DETAIL, FULL) &&
+                   SAME(DETAIL, IDS) && SAME(DETAIL, COUNTS) && SAME(DETAIL, KTH) &&
+                   SAME(PLACEMENT, RESIDENT) && SAME(PLACEMENT, REPLICATED) &&
+                   SAME(PLACEMENT, SPLIT) && SAME(PLACEMENT, STREAMED),
                "the core and the wire agree on their numbers");
 
 /* Packs a reply into the frame that the sink has reserved. `body` is a message of the kind that

@@ -79,6 +79,7 @@ static struct frame *reply_index(uint64_t id, bool more, const struct index *ind
     body.box = (double *)info.box;
     body.n_box = info.box != NULL ? info.dimensions : 0;
     body.coordinate_unit = (char *)info.coordinate_unit;
+    body.flat = info.is_flat;
     body.lowest = info.lowest;
     body.highest = info.highest;
     body.n_lowest = body.n_highest = info.has_bounds ? info.dimensions : 0;

@@ -113,6 +113,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "temporary": (19, "bool", False),
         "ignore_case": (20, "bool", False),
         "coordinate_unit": (21, "string", False),
+        "flat": (22, "bool", False),
     },
     "Query": {
         "name": (1, "string", False),
@@ -225,6 +226,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "cosine": 3,
         "sphere": 4,
         "match": 5,
+        "dot": 6,
     },
     "Placement": {"resident": 0, "replicated": 1, "split": 2, "streamed": 3},
     "Unit": {

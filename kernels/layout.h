@@ -14,6 +14,12 @@ typedef long int64_t;
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
+/* A number's bits, changed so that they order as the numbers do, and both zeros are the same. No
+ * device's way with denormals can then change a comparison. */
+#define ORDINAL(bits, sign) ((bits) < (sign) ? (sign) + (bits) : (sign) - ((bits) - (sign)))
+#define FROM_ORDINAL(ordinal, sign) \
+    ((ordinal) < (sign) ? (sign) + ((sign) - (ordinal)) : (ordinal) - (sign))
+
 /* ---- The tree ----
  *
  * A tile is 32 points, stored dimension by dimension, so that 32 lanes read it in whole cache
@@ -39,6 +45,7 @@ enum norm {
     NORM_SQUARES, /* their sum */
     NORM_SUM,
     NORM_LARGEST,
+    NORM_DOT, /* no norm, and only for a flat index: the ordinal of minus the inner product */
     NORMS,
 };
 
@@ -94,7 +101,8 @@ struct round_counters {
     uint32_t jobs;
     uint32_t unrefined;                   /* k-NN queries that stopped before their last pair */
     uint32_t candidates, candidate_tiles; /* pairs that passed the filter, and their tiles */
-    uint32_t more_padding[26];
+    uint32_t overflow; /* a flat scan's candidates for its unfinished queries, in PANELs */
+    uint32_t more_padding[25];
 };
 
 /* A limit on reads that no query reaches. */
@@ -115,7 +123,7 @@ struct trace {
     uint32_t position; /* in the order of work */
     uint32_t tiles;    /* that were read; a k-NN walk counts its nodes too */
     uint32_t leaves;   /* that were flushed against the query */
-    uint32_t group8s;  /* that passed the filter */
+    uint32_t passed;   /* the filter: groups of 8 in a flush, and points in a flat scan */
     uint32_t passes;   /* its work items, or a histogram's passes with bins in local memory */
     uint32_t spills;   /* a histogram's passes with too many bins for that */
 };
@@ -248,6 +256,46 @@ struct __attribute__((aligned(16))) pair {
 /* The float16 copy of a point has two columns more, and is filled up to whole matrix steps. */
 #define F16_STEPS(dimensions) (((dimensions) + 2 + 7) / 8)
 
+/* ---- Flat indexes ----
+ *
+ * Their points lie row after row, without padding. A device adds an int8 copy, which is filled up
+ * to whole panels of rows and whole steps of columns. */
+
+#define PANEL 256U
+#define CODE_STEP 32U
+#define CODE_COLUMNS(dimensions) (((dimensions) + CODE_STEP - 1) / CODE_STEP * CODE_STEP)
+
+/* A centre has a coordinate for each dimension, then a power of two that brings the typical point
+ * near 1, and then its reciprocal. */
+#define CENTRE_SIZE(dimensions) ((dimensions) + 2)
+
+/* The most queries that are scanned together, and that one work-group of the filter takes. */
+#define MAX_SCANNED 4096U
+#define FILTER_QUERIES 128U
+
+/* The most candidates of one query, which one work-group selects from. */
+#define MAX_CAPACITY (1U << 18)
+
+/* The candidates of one query that a work-group gives exact keys. */
+#define KEYS_SHARE 128U
+/* Without the filter, it takes that many points for each of so many queries. */
+#define UNFILTERED_QUERIES 8U
+
+/* A query while it is scanned. */
+struct flat_query {
+    struct key_range range; /* which ends earlier as its k nearest are found */
+    uint64_t offset, slack; /* as bits: see kernels/flat/margin.h */
+    float scale, error, length;
+    uint32_t row;
+    uint32_t candidates, most; /* so far, with those that had no room; and in any earlier round */
+};
+
+/* A query that had no room for its candidates, and the key that its scan came down to. */
+struct flat_retry {
+    uint64_t last_key;
+    uint32_t row, padding;
+};
+
 /* ---- Chunks ---- */
 
 /* Which queries search a chunk, in one pass over a tree that is cut into chunks. */
@@ -268,10 +316,6 @@ enum chunk_rule {
 struct histogram_query {
     uint32_t bin_specs, filters;
 };
-
-/* A number's bits, changed so that they order as the numbers do, and both zeros are the same. No
- * device's way with denormals can then change a count. */
-#define ORDINAL(bits, sign) ((bits) < (sign) ? (sign) + (bits) : (sign) - ((bits) - (sign)))
 
 /* One column's bins. Each result has an edge, as an ordinal, and a total: see lib/bins.h. The first
  * is what lies below the bins, and the last what lies above them. */

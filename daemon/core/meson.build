@@ -19,7 +19,7 @@ core = declare_dependency(
     'catalogue/catalogue.c',
     'catalogue/drop.c',
     'catalogue/kind_inverted.c',
-    'catalogue/kind_kdtree.c',
+    'catalogue/kind_points.c',
     'catalogue/planner.c',
     'catalogue/reserve.c',
     'catalogue/restore.c',

@@ -82,7 +82,7 @@ bool dtype_to_content(enum dtype dtype, enum corpus_content *content, struct err
 /* ---- Names and owners ---- */
 
 #define MAX_COLUMN_NAME 255
-#define MAX_COLUMN_NAMES ((size_t)64 << 10)
+#define MAX_COLUMN_NAMES ((size_t)256 << 10)
 
 bool check_index_name(const char *name, struct error *error)
 {

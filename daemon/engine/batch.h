@@ -133,6 +133,12 @@ static inline void key_range_make_empty(struct key_range *range)
     range->first_key = 1;
 }
 
+static inline bool key_range_is_empty(const struct key_range *range)
+{
+    return range->last_key < range->first_key ||
+           (range->last_key == range->first_key && range->last_id < range->first_id);
+}
+
 /* Sets a range to the rows that score at all, if none can score more than `highest`. */
 static inline void key_range_set_match(struct key_range *range, uint32_t highest, uint32_t end_item,
                                        uint32_t first_result, uint32_t results)

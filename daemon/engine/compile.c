@@ -78,6 +78,8 @@ static bool compile_variant(struct compilation compilation)
     const struct variant *variant = compilation.variant;
     const struct op *op = ops[variant->op];
     compilation.tuning = backend_tuning(variant->backend);
+    if (variant->filter == FILTER_INT8)
+        return op->compile_flat(&compilation);
     bool has_points = op_has(op, IN_POINTS), routes = has_points && variant->shape.chunked;
     return (!has_points || compile_query_sort(&compilation)) &&
            (!routes || compile_for_tree(&compilation, &chunk_route_source,

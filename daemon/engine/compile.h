@@ -7,11 +7,12 @@
 #include "daemon/engine/strategy.h"
 #include "kernels/embedded.h"
 
-/* The flush's first test of a leaf against its queries. */
+/* The first test of points against many queries, in a flush or a flat scan. */
 enum filter {
     FILTER_NONE, /* there is no flush */
     FILTER_EXACT,
     FILTER_F16,
+    FILTER_INT8, /* that of every flat index */
 };
 
 /* All that decides which programs serve an op. It has no pointer, so a subprocess can take it. */

@@ -354,7 +354,7 @@ struct engine *engine_create(const struct device_list *list, struct verifier *ve
     *self = (struct opencl_engine){.has_large_batches = true};
     self->engine = (struct engine){
         .name = self->name,
-        .rotation = list->strategies->rotation,
+        .shape_choice = list->strategies->shape_choice,
         .footprint = footprint,
         .prepare = prepare,
         .build_size = build_size,

@@ -52,8 +52,8 @@ struct batch_run {
 
 /* Unless its comment says otherwise, every function blocks, and any thread may call it. */
 struct engine {
-    const char *name;       /* of all its devices */
-    enum tristate rotation; /* for tree_choose_shape() */
+    const char *name; /* of all its devices */
+    struct shape_choice shape_choice;
     unsigned device_count;
     struct device_caps devices[MAX_DEVICES];
 

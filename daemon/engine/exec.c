@@ -121,6 +121,8 @@ static bool route(struct exec *exec, const struct resident *resident)
     if (!op_has(exec->slot->batch.op, IN_POINTS))
         return true;
     const struct tree_shape *shape = &exec->tree->shape;
+    if (shape->flat)
+        return convert_queries(exec);
     bool worthwhile = exec->queries >= exec->tuning->worth_routing && shape->split_levels > 0;
     bool is_whole = joins_whole_tree(exec);
     bool sorts = !is_whole && tristate_resolve(exec->strategy->routing, worthwhile);
@@ -139,9 +141,10 @@ bool exec_begin(struct exec *exec, const struct resident *resident)
 bool exec_op(struct exec *exec)
 {
     const struct batch *batch = &exec->slot->batch;
+    bool is_scan = exec->resident->shape.flat && op_has(batch->op, IN_POINTS);
     return (!exec->strategy->traced ||
             exec_clear(exec, BUF_TRACES, batch->used.queries * sizeof(struct trace))) &&
-           batch->op->run(exec);
+           (is_scan ? batch->op->run_flat : batch->op->run)(exec);
 }
 
 bool exec_batch(struct slot *slot, const struct resident *resident, struct batch_run *run,

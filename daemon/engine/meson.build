@@ -24,6 +24,7 @@ engine = declare_dependency(
     'opencl/disk_cache.c',
     'opencl/opencl.c',
     'opencl/program.c',
+    'ops/flat.c',
     'ops/flush.c',
     'ops/range.c',
     'ops/select.c',

@@ -84,6 +84,10 @@ struct op {
      * op that has no batches. */
     bool (*run)(struct exec *exec);
 
+    /* Their counterparts for a flat index, if its queries are points: see ops/flat.h. */
+    bool (*compile_flat)(const struct compilation *compilation);
+    bool (*run_flat)(struct exec *exec);
+
     /* Compares it with a plain scan, on the fixture's test case. */
     bool (*test)(struct fixture *fixture, struct error *error);
     /* Runs the few test cases that launch each kernel of a variant: see selftest/trial.h. */

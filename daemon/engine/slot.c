@@ -20,6 +20,22 @@ static size_t output_size(uint32_t results, enum scalar type)
     return sizeof(struct batch_header) + results * (scalar_size(type) + sizeof(cl_uint));
 }
 
+/* Room for the batch's coordinates as 16-bit codes, and at least for one block of its longest rows.
+ */
+static size_t query_codes_size(const struct batch_size *capacity)
+{
+    size_t longest = MIN(capacity->query_bytes / sizeof(float), MAX_DIMENSIONS);
+    size_t block = FILTER_QUERIES * CODE_COLUMNS(longest);
+    return sizeof(cl_short) * MAX(block, capacity->query_bytes / sizeof(float));
+}
+
+uint32_t slot_most_scanned(const struct slot *slot, uint32_t dimensions)
+{
+    size_t block = sizeof(cl_short) * FILTER_QUERIES * CODE_COLUMNS(dimensions);
+    return (uint32_t)MIN(query_codes_size(&slot->batch.capacity) / block * FILTER_QUERIES,
+                         MAX_SCANNED);
+}
+
 /* The sizes that go by the queries alone. */
 static void measure_query_buffers(const struct batch_size *size, const struct op *op,
                                   size_t sizes[BUFFERS])
@@ -72,6 +88,11 @@ static void measure_buffers(const struct slot_plan *plan, size_t sizes[BUFFERS])
     sizes[BUF_BUCKETS] = pairs * sizeof(cl_uint2);
     sizes[BUF_JOBS] = most_jobs(pairs, plan->leaves) * sizeof(cl_uint2);
     sizes[BUF_MASKS] = pairs * sizeof(cl_uint4);
+
+    size_t scanned = MIN(roundup(queries, FILTER_QUERIES), MAX_SCANNED);
+    sizes[BUF_SCANNED] = scanned * sizeof(struct flat_query);
+    sizes[BUF_TESTS] = scanned * sizeof(cl_float4);
+    sizes[BUF_QUERY_CODES] = query_codes_size(capacity);
 
     if (plan->chunked)
         sizes[BUF_CHUNK_MARKS] = MAX_CHUNKS * sizeof(cl_uint);

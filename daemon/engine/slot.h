@@ -38,6 +38,11 @@ enum slot_buffer {
     BUF_JOBS,
     BUF_MASKS,
 
+    /* For the scan of a flat index. */
+    BUF_SCANNED,
+    BUF_TESTS,
+    BUF_QUERY_CODES,
+
     /* For selecting and listing. */
     BUF_SELECTIONS,
     BUF_RADIX_COUNTS,
@@ -98,6 +103,15 @@ static inline size_t most_jobs(size_t pairs, size_t leaves)
 {
     return pairs / JOB_SIZE + MIN(pairs, leaves);
 }
+
+/* A flat scan's candidates, and their keys, take the places of a round's pairs and masks. */
+static inline uint32_t slot_candidates(const struct slot *slot)
+{
+    return (slot->pair_capacity + MAX_QUOTA) * (uint32_t)(sizeof(struct pair) / sizeof(cl_uint2));
+}
+
+/* How many queries a flat scan has room for at once. */
+uint32_t slot_most_scanned(const struct slot *slot, uint32_t dimensions);
 
 /* Where in the input the groups are, in 64-bit words. */
 static inline uint32_t slot_groups_at(const struct slot *slot)

@@ -140,7 +140,8 @@ static bool apply_word(struct strategy *strategy, const struct device_info *devi
     size_t negation = strncmp(word, "un", 2) == 0 ? 2 : 0;
     word += negation;
     length -= negation;
-    enum tristate *choice = word_is(word, length, "rotated")     ? &strategy->rotation
+    enum tristate *choice = word_is(word, length, "flat")        ? &strategy->shape_choice.flatness
+                            : word_is(word, length, "rotated")   ? &strategy->shape_choice.rotation
                             : word_is(word, length, "routed")    ? &strategy->routing
                             : word_is(word, length, "flushed")   ? &strategy->flushing
                             : word_is(word, length, "quantised") ? &strategy->quantising
@@ -166,5 +167,9 @@ bool strategy_choose(struct strategy *strategy, const struct device_info *device
                         (int)length, force);
         force += length + (force[length] == ',');
     }
+    struct shape_choice *choice = &strategy->shape_choice;
+    bool wants_tree = choice->rotation != TRISTATE_AUTO || strategy->flushing != TRISTATE_AUTO;
+    if (wants_tree && choice->flatness == TRISTATE_AUTO)
+        choice->flatness = TRISTATE_NEVER;
     return true;
 }

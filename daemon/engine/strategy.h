@@ -5,7 +5,7 @@
 
 #include "base/tristate.h"
 #include "daemon/engine/opencl/device.h"
-#include "kernels/layout.h"
+#include "daemon/index/kdtree/tree.h"
 
 /* The most builds of k-NN's kernels, each for a range of k. */
 #define MAX_K_CLASSES 3
@@ -18,12 +18,12 @@
 
 struct strategy {
     enum backend backend;
-    enum tristate rotation; /* of the tree, to its principal axes */
+    struct shape_choice shape_choice;
     enum tristate routing;
     enum tristate flushing;   /* of any op that can. If always, a k-NN walk stops after a leaf, */
     uint32_t least_budget;    /* or after this many tiles */
-    enum tristate quantising; /* whether the flush filters in float16 */
-    enum tristate splitting;  /* of each range query into many work items */
+    enum tristate quantising; /* whether the flush filters in float16, and a scan in int8 */
+    enum tristate splitting;  /* of a range query into many work items, or a scan's into few */
     enum tristate building;   /* of trees on the device */
     enum tristate converting; /* of rows and results there; if always, however few they are */
     uint64_t slice;           /* unless 0, the bytes of every time slice */
@@ -114,9 +114,9 @@ static inline struct grid grid_widened(struct grid usual, struct grid wide, bool
 bool backend_runs_on(enum backend backend, const struct device_info *device);
 
 /* The device's fastest strategy, changed by the words of `force`, which may be NULL. They are
- * joined by commas: a backend's name, or "rotated", "routed", "flushed", "quantised", "spread",
- * "built" or "converted", or one of those after "un"; or "sliced", for tiny time slices. Only tests
- * and benchmarks force anything. */
+ * joined by commas: a backend's name, or "flat", "rotated", "routed", "flushed", "quantised",
+ * "spread", "built" or "converted", or one of those after "un"; or "sliced", for tiny time slices.
+ * Only tests and benchmarks force anything. */
 bool strategy_choose(struct strategy *strategy, const struct device_info *device, const char *force,
                      struct error *error);
 

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "daemon/index/flat/flat.h"
 
 static uint64_t largest_of(const size_t *sizes, int count)
 {
@@ -14,22 +15,23 @@ static uint64_t largest_of(const size_t *sizes, int count)
     return largest;
 }
 
-/* ---- The k-d tree ---- */
+/* ---- Points ---- */
 
 struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows)
 {
     return (struct dataset_shape){
-        .kind = &kdtree_kind,
+        .kind = kind_of_tree(&shape),
         .rows = rows,
         .points = shape.points,
         .host_size = shape.size + rows * sizeof(uint32_t),
-        .largest_part = largest_of(shape.part_size, TREE_PARTS),
+        .largest_part =
+            MAX(largest_of(shape.part_size, TREE_PARTS), shape.flat ? flat_codes_size(&shape) : 0),
         .needs_f64 = shape.type == SCALAR_F64,
         .tree = shape,
     };
 }
 
-static struct dataset_shape kdtree_shape(const struct dataset *dataset)
+static struct dataset_shape points_shape(const struct dataset *dataset)
 {
     return dataset_shape_of_tree(dataset->tree->shape, dataset->tree->rows);
 }
@@ -37,7 +39,13 @@ static struct dataset_shape kdtree_shape(const struct dataset *dataset)
 const struct index_kind kdtree_kind = {
     .id = INDEX_KDTREE,
     .entries = "points",
-    .shape = kdtree_shape,
+    .shape = points_shape,
+};
+
+const struct index_kind flat_kind = {
+    .id = INDEX_FLAT,
+    .entries = "points",
+    .shape = points_shape,
 };
 
 /* ---- The inverted index ---- */

@@ -14,6 +14,7 @@
 /* Other layers index their own tables of kinds by this. */
 enum index_kind_id {
     INDEX_KDTREE,
+    INDEX_FLAT,
     INDEX_INVERTED,
     INDEX_KINDS,
 };
@@ -28,7 +29,7 @@ struct dataset {
     bool is_labelled;
     int64_t *labels; /* [row] */
 
-    /* INDEX_KDTREE */
+    /* INDEX_KDTREE and INDEX_FLAT */
     struct space space;
     double *periods;                           /* the space's, or NULL */
     char coordinate_unit[MAX_UNIT_LENGTH + 1]; /* kept for clients; it may be empty */
@@ -59,7 +60,12 @@ struct index_kind {
     struct dataset_shape (*shape)(const struct dataset *dataset);
 };
 
-extern const struct index_kind kdtree_kind, inverted_kind;
+extern const struct index_kind kdtree_kind, flat_kind, inverted_kind;
+
+static inline const struct index_kind *kind_of_tree(const struct tree_shape *shape)
+{
+    return shape->flat ? &flat_kind : &kdtree_kind;
+}
 
 struct dataset_shape dataset_shape_of_tree(struct tree_shape shape, uint32_t rows);
 struct dataset_shape dataset_shape_of_corpus(struct corpus_shape shape);

@@ -11,6 +11,8 @@ index = declare_dependency(
     'scan.c',
     'space.c',
     'underflow.c',
+    'flat/choice.c',
+    'flat/flat.c',
     'inverted/corpus.c',
     'inverted/records.c',
     'inverted/rerank.c',

@@ -30,6 +30,17 @@ bool points_reserve(struct points *points, size_t count)
     return true;
 }
 
+void points_trim(struct points *points)
+{
+    void *values = points->count > 0 && points->count < points->capacity
+                       ? pages_resize(points->values, points->count * points_row_size(points))
+                       : NULL;
+    if (values != NULL) {
+        points->values = values;
+        points->capacity = points->count;
+    }
+}
+
 void points_commit(struct points *points, size_t count)
 {
     uint32_t *ids = points->ids, first = points->rows;

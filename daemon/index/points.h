@@ -58,6 +58,9 @@ bool points_skip_row(struct points *points);
 bool points_append(struct points *points, enum scalar type, const void *values, size_t count,
                    bool skip_invalid, struct error *error);
 
+/* Gives back the room beyond its points. Their values may move. */
+void points_trim(struct points *points);
+
 /* Turns a table of f32 into one of f64. Returns false if memory is short. */
 bool points_widen(struct points *points);
 

@@ -9,6 +9,7 @@ static struct brute_metric metric_of(const struct space *space)
 {
     enum brute_norm norm = space->metric == METRIC_MANHATTAN   ? BRUTE_SUM
                            : space->metric == METRIC_CHEBYSHEV ? BRUTE_LARGEST
+                           : space->metric == METRIC_DOT       ? BRUTE_DOT
                                                                : BRUTE_SQUARES;
     return (struct brute_metric){space->type, space->dimensions, norm, space->periods};
 }
@@ -44,6 +45,8 @@ uint32_t scan_nearest(const struct points *points, const struct scan_query *quer
             brute_top_offer(&top, (struct brute_hit){key, .id = points_id(points, point)});
     }
     brute_top_sort(&top);
+    const struct key_converter converter = key_converter_for(&points->space);
+    keys_to_bits(&converter, keys, top.count);
     return top.count;
 }
 

@@ -18,7 +18,7 @@ struct scan_query {
 /* The distance that a key reports. */
 double scan_distance(const struct points *points, double key);
 
-/* Writes up to k neighbours, nearest first, with keys in the points' type. Returns how many. */
+/* Writes up to k neighbours, nearest first, with their keys' bits. Returns how many. */
 uint32_t scan_nearest(const struct points *points, const struct scan_query *query, void *keys,
                       uint32_t *ids);
 

@@ -1,5 +1,6 @@
 #include "daemon/index/space.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -63,14 +64,14 @@ static void scalar_explain_invalid(enum scalar index_type, double value, uint64_
 
 const char *metric_name(enum metric metric)
 {
-    static const char *const names[METRICS] = {"euclidean", "manhattan", "chebyshev", "cosine",
-                                               "sphere"};
+    static const char *const names[METRICS] = {"euclidean", "manhattan", "chebyshev",
+                                               "cosine",    "sphere",    "dot"};
     return names[metric];
 }
 
 static bool round_periods(const struct space *space, double *periods, struct error *error)
 {
-    if (space->metric == METRIC_COSINE || space->metric == METRIC_SPHERE)
+    if (!space_keeps_columns(space) || space->metric == METRIC_DOT)
         return FAIL(error, ERROR_INVALID, "the %s metric cannot have a periodic box",
                     metric_name(space->metric));
     for (uint32_t j = 0; j < space->dimensions; j++) {
@@ -227,6 +228,30 @@ static double value_of(enum scalar type, uint64_t bits)
     return type == SCALAR_F32 ? stored.f32 : stored.f64;
 }
 
+uint64_t key_bits(const struct key_converter *converter, double key)
+{
+    uint64_t bits = scalar_bits(converter->type, key), sign = scalar_bits(converter->type, -0.0);
+    return converter->metric == METRIC_DOT ? ORDINAL(bits, sign) : bits;
+}
+
+void keys_from_bits(const struct key_converter *converter, void *keys, size_t count)
+{
+    for (size_t i = 0; converter->metric == METRIC_DOT && i < count; i++) {
+        uint64_t bits = scalar_bits(converter->type, key_get(METRIC_DOT, converter->type, keys, i));
+        memcpy((char *)keys + i * scalar_size(converter->type), &bits,
+               scalar_size(converter->type));
+    }
+}
+
+void keys_to_bits(const struct key_converter *converter, void *keys, size_t count)
+{
+    for (size_t i = 0; converter->metric == METRIC_DOT && i < count; i++) {
+        uint64_t bits = key_bits(converter, scalar_get(converter->type, keys, i));
+        memcpy((char *)keys + i * scalar_size(converter->type), &bits,
+               scalar_size(converter->type));
+    }
+}
+
 /* The inverse of key_to_distance(), but for rounding. */
 static double distance_to_key(const struct key_converter *converter, double distance)
 {
@@ -269,6 +294,10 @@ static bool reports_within(const struct key_converter *converter, uint64_t key, 
  * radius of its own. */
 uint64_t largest_key_within(const struct key_converter *converter, double radius)
 {
+    if (converter->metric == METRIC_DOT) {
+        double largest = converter->type == SCALAR_F32 ? FLT_MAX : DBL_MAX;
+        return key_bits(converter, fmin(fmax(radius, -largest), largest));
+    }
     radius = scalar_round(converter->given_type, fabs(radius)); /* -0 is a radius too */
     uint64_t within = 0, beyond = scalar_bits(converter->type, INFINITY);
     if (isinf(radius))
@@ -289,6 +318,8 @@ uint64_t largest_key_within(const struct key_converter *converter, double radius
 
 uint64_t smallest_key_from(const struct key_converter *converter, double edge)
 {
+    if (converter->metric == METRIC_DOT)
+        return key_bits(converter, edge);
     uint64_t bits = scalar_bits(converter->given_type, fabs(edge));
     return bits == 0 ? 0
                      : largest_key_within(converter, value_of(converter->given_type, bits - 1)) + 1;

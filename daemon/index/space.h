@@ -1,8 +1,8 @@
 /* A metric space: what an index's coordinates mean, how an input row becomes a stored point, and
  * how a key becomes a distance.
  *
- * Each metric comes down to one of three norms of the difference between two stored points. For
- * that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
+ * Each metric but dot comes down to one of three norms of the difference between two stored points.
+ * For that, a cosine row is scaled to length 1, a place on the sphere becomes a unit vector, and a
  * periodic axis wraps into [-period / 2, period / 2). That is exact, where wrapping into [0,
  * period) would round a small negative value. */
 #ifndef DAEMON_INDEX_SPACE_H
@@ -27,7 +27,7 @@ size_t scalar_find_invalid(enum scalar index_type, enum scalar type, const void 
 
 /* ---- Spaces ---- */
 
-#define MAX_DIMENSIONS 1024
+#define MAX_DIMENSIONS 4096
 
 /* With only the type and the dimensions set, a space is Euclidean. */
 struct space {
@@ -74,6 +74,7 @@ static inline enum norm space_norm(const struct space *space)
 {
     return space->metric == METRIC_MANHATTAN   ? NORM_SUM
            : space->metric == METRIC_CHEBYSHEV ? NORM_LARGEST
+           : space->metric == METRIC_DOT       ? NORM_DOT
                                                : NORM_SQUARES;
 }
 
@@ -123,8 +124,9 @@ size_t space_store(const struct space *space, struct input_rows rows, void *poin
  *
  * A larger key never reports a smaller distance.
  *
- * Keys are never negative, so their bit patterns order as they do, and a lone key is passed as its
- * bits. A radius or an edge is compared with a distance after both are rounded to the given type.
+ * A key is passed as bits that order as it does: its own, as a norm is never negative, or under dot
+ * its ordinal. A radius or an edge is compared with a distance after both are rounded to the given
+ * type.
  */
 
 #define DEGREES 180.0
@@ -141,6 +143,13 @@ static inline struct key_converter key_converter_for(const struct space *space)
 {
     return (struct key_converter){space->type, space->metric, DEGREES, space_given_type(space)};
 }
+
+/* The inverse of key_get(). */
+uint64_t key_bits(const struct key_converter *converter, double key);
+
+/* These turn an array of keys from their bits into numbers of the index's type, and back. */
+void keys_from_bits(const struct key_converter *converter, void *keys, size_t count);
+void keys_to_bits(const struct key_converter *converter, void *keys, size_t count);
 
 /* In float64, and still to be rounded. */
 static inline double key_to_distance(const struct key_converter *converter, double key)

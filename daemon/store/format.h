@@ -98,6 +98,12 @@ struct file_kind {
                      const atomic_bool *cancel, struct error *error);
 };
 
-extern const struct file_kind kdtree_file, inverted_file;
+extern const struct file_kind kdtree_file, flat_file, inverted_file;
+
+/* What both kinds of points have in their header and metadata. The second also checks the counts of
+ * rows and points. */
+unsigned space_encode(struct file_header *header, const struct dataset *dataset);
+bool space_decode(int fd, const struct file_header *header, struct dataset *dataset,
+                  struct error *error);
 
 #endif

@@ -17,7 +17,7 @@
 #define BLOCK_SIZE ((size_t)256 << 10) /* which stays in a core's cache from hash to copy */
 
 #define MAX_COLUMN_NAME 255
-#define MAX_NAMES_SIZE ((64 << 10) + MAX_DIMENSIONS)
+#define MAX_NAMES_SIZE ((256 << 10) + MAX_DIMENSIONS)
 #define MAX_METADATA_SIZE (MAX_DIMENSIONS * sizeof(double) + MAX_UNIT_LENGTH + 1 + MAX_NAMES_SIZE)
 
 /* A large array starts on a page, so that it can be mapped. Small ones would only waste theirs. */
@@ -31,6 +31,7 @@ static const unsigned char magic[8] = {0x89, 'K', 'N', 'N', 'D', '\r', '\n', 0x1
 
 static const struct file_kind *const file_kinds[INDEX_KINDS] = {
     [INDEX_KDTREE] = &kdtree_file,
+    [INDEX_FLAT] = &flat_file,
     [INDEX_INVERTED] = &inverted_file,
 };
 

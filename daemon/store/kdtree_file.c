@@ -16,7 +16,7 @@ _Static_assert(TILE == 32 && MAX_AXES == 12 && MAX_SPLIT_LEVELS == 13,
 static const uint32_t type_codes[] = {[SCALAR_F32] = 1, [SCALAR_F64] = 2};
 static const uint32_t metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = 1, [METRIC_MANHATTAN] = 2, [METRIC_CHEBYSHEV] = 3,
-    [METRIC_COSINE] = 4,    [METRIC_SPHERE] = 5,
+    [METRIC_COSINE] = 4,    [METRIC_SPHERE] = 5,    [METRIC_DOT] = 6,
 };
 
 /* Whether it is finite and not negative. */
@@ -25,21 +25,26 @@ static bool is_amount(double value)
     return isfinite(value) && !signbit(value);
 }
 
-static unsigned encode(struct file_header *header, const struct dataset *dataset)
+unsigned space_encode(struct file_header *header, const struct dataset *dataset)
 {
     const struct space *space = &dataset->space;
-    const struct tree_shape *shape = &dataset->tree->shape;
-    const struct prune_stats *stats = &dataset->tree->prune_stats;
-    header->entries = shape->points;
+    header->entries = dataset->tree->shape.points;
     header->dimensions = space->dimensions;
     header->type = type_codes[space->type];
     header->metric = metric_codes[space->metric];
+    return (dataset->coordinate_unit[0] != '\0') * HAS_UNIT | space->is_widened * WIDENED;
+}
+
+static unsigned encode(struct file_header *header, const struct dataset *dataset)
+{
+    const struct tree_shape *shape = &dataset->tree->shape;
+    const struct prune_stats *stats = &dataset->tree->prune_stats;
     header->leaves = stats->leaves;
     header->tiles = stats->tiles;
     header->margin_tiles = stats->margin_tiles;
     header->largest_margin = stats->largest_margin;
     return shape->periodic * (PERIODIC | CENTRED) | shape->rotated * ROTATED |
-           (dataset->coordinate_unit[0] != '\0') * HAS_UNIT | space->is_widened * WIDENED;
+           space_encode(header, dataset);
 }
 
 /* Sets all but the periods, which are in the metadata. */
@@ -66,16 +71,26 @@ static bool decode_space(const struct file_header *header, struct space *space, 
     return true;
 }
 
+bool space_decode(int fd, const struct file_header *header, struct dataset *dataset,
+                  struct error *error)
+{
+    uint64_t rows = header->rows, points = header->entries;
+    return decode_space(header, &dataset->space, error) &&
+           metadata_read(fd, header, space_columns(&dataset->space), dataset, error) &&
+           ((rows <= MAX_ROWS && points <= rows) ||
+            DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows));
+}
+
 static bool decode_shape(const struct file_header *header, const struct space *space,
                          struct index_header *decoded, struct error *error)
 {
-    uint64_t rows = header->rows, points = header->entries;
-    if (rows > MAX_ROWS || points > rows)
-        return DAMAGED(error, "it has %" PRIu64 " points in %" PRIu64 " rows", points, rows);
-    const struct tree_shape shape = tree_shape(space, (uint32_t)points, header->flags & ROTATED);
-    decoded->shape = dataset_shape_of_tree(shape, (uint32_t)rows);
+    if (space->metric == METRIC_DOT)
+        return DAMAGED(error, "it has a tree, which the dot metric does not allow");
+    const struct tree_shape shape =
+        tree_shape(space, (uint32_t)header->entries, header->flags & ROTATED);
+    decoded->shape = dataset_shape_of_tree(shape, (uint32_t)header->rows);
     decoded->is_uncentred = shape.periodic && !(header->flags & CENTRED);
-    if (shape.rotated && !tree_is_euclidean(&shape))
+    if (shape.rotated && !tree_has_margins(&shape))
         return DAMAGED(error, "its tree is rotated, which its space does not allow");
     decoded->prune_stats = (struct prune_stats){header->leaves, header->tiles, header->margin_tiles,
                                                 header->largest_margin};
@@ -88,8 +103,7 @@ static bool decode_shape(const struct file_header *header, const struct space *s
 static bool decode(int fd, const struct file_header *header, struct index_header *decoded,
                    struct dataset *dataset, struct error *error)
 {
-    return decode_space(header, &dataset->space, error) &&
-           metadata_read(fd, header, space_columns(&dataset->space), dataset, error) &&
+    return space_decode(fd, header, dataset, error) &&
            decode_shape(header, &dataset->space, decoded, error);
 }
 

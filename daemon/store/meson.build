@@ -3,6 +3,7 @@ store = declare_dependency(
   link_with: static_library(
     'store',
     'disk.c',
+    'flat_file.c',
     'index_file.c',
     'inverted_file.c',
     'kdtree_file.c',

@@ -12,7 +12,7 @@
 
 /* ---- The axis ---- */
 
-#define AXIS_BITS 10U /* for MAX_DIMENSIONS */
+#define AXIS_BITS 12U /* for MAX_DIMENSIONS */
 
 /* So many points stand for a segment, as a power of two. More make no search faster, and it takes
  * more to choose well among many axes. */

@@ -7,19 +7,21 @@
 
 /* ---- Queries ---- */
 
-#define QUERY_ARGUMENTS                                                                           \
-    uint type, uint dimensions, global const uchar *restrict tiles, global uchar *restrict input, \
-        uint first_query, uint count
+/* A tile has that many `lanes`. */
+#define QUERY_ARGUMENTS                                                         \
+    uint type, uint dimensions, uint lanes, global const uchar *restrict tiles, \
+        global uchar *restrict input, uint first_query, uint count
 
 static global void *query_at(global uchar *input, uint type, uint dimensions, size_t query)
 {
     return input + query * dimensions * scalar_size(type);
 }
 
-static double tile_get(global const uchar *tiles, uint type, uint dimensions, size_t position,
-                       uint j)
+static double tile_get(global const uchar *tiles, uint type, uint dimensions, uint lanes,
+                       uint position, uint j)
 {
-    return scalar_get(type, tiles, (position / TILE * dimensions + j) * TILE + position % TILE);
+    return scalar_get(type, tiles,
+                      ((size_t)(position / lanes) * dimensions + j) * lanes + position % lanes);
 }
 
 /* As space_store(), for one row. Each value is read once, from the device's own copy. */
@@ -52,7 +54,7 @@ GROUP_KERNEL convert_rows(QUERY_ARGUMENTS, struct row_format format,
             continue;
         atomic_min(&outcomes[nth].first_invalid, row);
         for (uint j = 0; j < dimensions; j++)
-            scalar_set(type, point, j, tile_get(tiles, type, dimensions, 0, j));
+            scalar_set(type, point, j, tile_get(tiles, type, dimensions, lanes, 0, j));
     }
 }
 
@@ -62,9 +64,9 @@ GROUP_KERNEL gather_rows(QUERY_ARGUMENTS, global const uint *restrict positions,
     global void *points = query_at(input, type, dimensions, first_query);
     EACH_OWN (at, count * dimensions) {
         uint position = positions[first_row + at / dimensions];
-        scalar_set(
-            type, points, at,
-            tile_get(tiles, type, dimensions, position == NO_ID ? 0 : position, at % dimensions));
+        scalar_set(type, points, at,
+                   tile_get(tiles, type, dimensions, lanes, position == NO_ID ? 0 : position,
+                            at % dimensions));
     }
 }
 
@@ -113,7 +115,7 @@ GROUP_KERNEL write_kth(RESULT_ARGUMENTS)
     if (row < count)
         write_key(format, reply, type, row,
                   count_row(FOUND_IDS, k, positions, first_row, row) == k
-                      ? scalar_get(type, FOUND_KEYS, row * k + k - 1)
+                      ? key_get(format.metric, type, FOUND_KEYS, row * k + k - 1)
                       : INFINITY);
 }
 
@@ -158,6 +160,6 @@ GROUP_KERNEL write_neighbours(RESULT_ARGUMENTS, global const uint *restrict star
             ((global uint *)(reply + format.starts[REPLY_IDS]))[at] = id;
         if (format.starts[REPLY_LABELS] != NO_ARRAY)
             ((global long *)(reply + format.starts[REPLY_LABELS]))[at] = labels[id];
-        write_key(format, reply, type, at, scalar_get(type, FOUND_KEYS, result));
+        write_key(format, reply, type, at, key_get(format.metric, type, FOUND_KEYS, result));
     }
 }

@@ -1,7 +1,8 @@
 /* Histograms of some columns, over the points that pass a request's filters. A work-item takes a
  * strip of points: four neighbouring lanes of four tiles in a row.
  *
- * Defines: PERIODIC; those of bins.h; and with SPILLED, CACHED_PAGES. */
+ * Defines: PERIODIC; FLAT, if the points lie row after row; those of bins.h; and with SPILLED,
+ * CACHED_PAGES. */
 #define SHORT_TOTALS /* an index has fewer than 2^32 points */
 #include "kernels/layout.h"
 #include "kernels/lib/bins.h"
@@ -10,12 +11,6 @@
 
 /* A bisection's last steps, from a range of this many bins, are unrolled. */
 #define SHORT_RANGE 128U
-
-INLINE bits ordinal_of(real value)
-{
-    const bits sign = (bits)1 << (8 * sizeof(bits) - 1);
-    return ORDINAL(as_bits(value), sign);
-}
 
 /* Rounding keeps places in the order of their values, so only the nearest edge needs a test. */
 INLINE uint even_bin(histogram column, struct bin_spec spec, real value)
@@ -207,7 +202,7 @@ INLINE void close_cache(local bin_cache *self, histogram column)
 /* ---- Reading the points ---- */
 
 #define QUAD 4U
-#define QUADS (TILE / QUAD) /* in a tile */
+#define TILE_QUADS (TILE / QUAD) /* in a tile */
 
 typedef struct {
     global const real4 *quads;
@@ -229,19 +224,31 @@ INLINE real column_value(table in, uint column, real stored)
 /* A bit for each of the strip's points that is not padding. */
 INLINE uint points_of(table in, uint strip)
 {
-    uint first = strip / QUADS * QUAD * TILE + strip % QUADS * QUAD, points = 0;
+    uint first = strip / TILE_QUADS * QUAD * TILE + strip % TILE_QUADS * QUAD, points = 0;
     UNROLL
     for (uint i = 0; i < QUAD; i++)
         points |= ((1U << min(sub_sat(in.points, first + i * TILE), QUAD)) - 1) << (i * QUAD);
     return points;
 }
 
+INLINE real4 read_quad(table in, size_t tile, uint nth, uint column)
+{
+#if FLAT
+    global const real *values = (global const real *)in.quads + column;
+    uint4 points = min((uint)tile * TILE + nth * QUAD + (uint4)(0, 1, 2, 3), in.points - 1);
+    ulong4 at = convert_ulong4(points) * in.dimensions;
+    return in.points == 0 ? 0 : (real4)(values[at.x], values[at.y], values[at.z], values[at.w]);
+#else
+    return in.quads[(tile * in.dimensions + column) * TILE_QUADS + nth];
+#endif
+}
+
 INLINE void read_column(table in, uint strip, uint column, real values[STRIP])
 {
     UNROLL
     for (uint i = 0; i < QUAD; i++) {
-        size_t tile = min(strip / QUADS * QUAD + i, in.last_tile);
-        real4 quad = in.quads[(tile * in.dimensions + column) * QUADS + strip % QUADS];
+        size_t tile = min(strip / TILE_QUADS * QUAD + i, in.last_tile);
+        real4 quad = read_quad(in, tile, strip % TILE_QUADS, column);
         values[i * QUAD] = column_value(in, column, quad.s0);
         values[i * QUAD + 1] = column_value(in, column, quad.s1);
         values[i * QUAD + 2] = column_value(in, column, quad.s2);

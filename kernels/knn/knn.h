@@ -55,7 +55,7 @@ INLINE void note_refined(global struct knn_state *state, global struct round_cou
         atomic_inc(&counters->unrefined);
     if (trace) {
         trace->leaves += refined;
-        trace->group8s += group8s;
+        trace->passed += group8s;
     }
 }
 

@@ -12,7 +12,7 @@
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 
-/* Keys are never negative, so they order as their bits do, and are compared as `bits`. */
+/* Keys are compared as `bits`. A norm is never negative, so it orders as its own bits do. */
 #if F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
@@ -26,6 +26,7 @@ typedef ulong bits;
 #define as_signed as_long
 #define REAL_EPSILON DBL_EPSILON
 #define REAL_MIN DBL_MIN
+#define REAL_MAX DBL_MAX
 #define REAL_DIGITS DBL_MANT_DIG
 #define HIGH_WORD(key) as_uint2(key).y
 #define HIGH_WORDS(keys) convert_uint16(as_ulong16(keys) >> 32)
@@ -41,10 +42,18 @@ typedef uint bits;
 #define as_signed as_int
 #define REAL_EPSILON FLT_EPSILON
 #define REAL_MIN FLT_MIN
+#define REAL_MAX FLT_MAX
 #define REAL_DIGITS FLT_MANT_DIG
 #define HIGH_WORD(key) as_uint(key)
 #define HIGH_WORDS(keys) as_uint16(keys)
 #endif
+
+#define SIGN_BIT ((bits)1 << (8 * sizeof(bits) - 1))
+
+INLINE bits ordinal_of(real value)
+{
+    return ORDINAL(as_bits(value), SIGN_BIT);
+}
 
 /* A point as a query sees it. Neighbours are ordered by key, then by id. */
 typedef struct __attribute__((aligned(8))) {

@@ -18,6 +18,7 @@ enum metric {
     METRIC_CHEBYSHEV,
     METRIC_COSINE,
     METRIC_SPHERE,
+    METRIC_DOT,
     METRICS,
 };
 
@@ -135,6 +136,26 @@ static inline bool to_unit_vector(enum scalar type, GLOBAL const void *angles,
 }
 
 /* ---- Keys ---- */
+
+/* The number that a key in an array of results stands for. Under dot, the key is its ordinal. */
+static inline double key_get(enum metric metric, enum scalar type, GLOBAL const void *keys,
+                             size_t at)
+{
+    if (metric != METRIC_DOT)
+        return scalar_get(type, keys, at);
+    if (type == SCALAR_F32) {
+        const union {
+            uint32_t word;
+            float value;
+        } as = {FROM_ORDINAL(((GLOBAL const uint32_t *)keys)[at], 1U << 31)};
+        return as.value;
+    }
+    const union {
+        uint64_t word;
+        double value;
+    } as = {FROM_ORDINAL(((GLOBAL const uint64_t *)keys)[at], (uint64_t)1 << 63)};
+    return as.value;
+}
 
 /* In float64, and still to be rounded: a float32 root that is taken so still rounds correctly.
  * `half_turn` is the distance from pole to pole of a sphere. Rounding can put opposite unit vectors

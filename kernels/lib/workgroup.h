@@ -1,4 +1,4 @@
-/* Work-groups of a fixed size: loops over an array, barriers, local atomics and a prefix sum.
+/* Work-groups of a fixed size: loops over an array, barriers, local atomics and sums.
  *
  * Defines: GROUP, the work-group's size. */
 #ifndef KERNELS_LIB_WORKGROUP_H
@@ -47,5 +47,21 @@ static inline __attribute__((always_inline)) uint group_scan(local uint *sums, u
     group_barrier(CLK_LOCAL_MEM_FENCE);
     return through_own - own;
 }
+
+/* The sum of all work-items' values, or else the greatest. */
+static inline __attribute__((always_inline)) uint group_reduce(local uint *values, uint own,
+                                                               bool is_sum)
+{
+    values[get_local_id(0)] = own;
+    group_barrier(CLK_LOCAL_MEM_FENCE);
+    uint all = 0;
+    for (uint item = 0; item < GROUP; item++)
+        all = is_sum ? all + values[item] : max(all, values[item]);
+    group_barrier(CLK_LOCAL_MEM_FENCE);
+    return all;
+}
+
+#define group_sum(values, own) group_reduce(values, own, true)
+#define group_max(values, own) group_reduce(values, own, false)
 
 #endif

@@ -39,4 +39,24 @@ INLINE uint shift_for(struct key_range key_range)
     return sub_sat(8 * (uint)sizeof(bits) - (uint)clz(steps_across(key_range)), (uint)RADIX_BITS);
 }
 
+/* Cuts the range down to one of its bins. */
+INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
+{
+    bits nearer = (bits)bin << shift, farthest = nearer + ((bits)1 << shift) - 1;
+    bool cuts_first = bin < LAST_BIN && farthest < steps_across(*left);
+    if (goes_by_id(FIRST_OF(*left), LAST_OF(*left))) {
+        left->first_id = cuts_first ? left->last_id - (uint)farthest : left->first_id;
+        left->last_id -= (uint)nearer;
+        return;
+    }
+    if (cuts_first) {
+        left->first_key = left->last_key - farthest;
+        left->first_id = 0;
+    }
+    if (bin > 0) {
+        left->last_key -= nearer;
+        left->last_id = NO_ID;
+    }
+}
+
 #endif

@@ -15,26 +15,6 @@
 /* The subtree's bound is good enough with at most one in this many points to spare. */
 #define TIGHT 8
 
-/* Cuts the range down to one of its bins. */
-INLINE void keep_bin(struct key_range *left, uint bin, uint shift)
-{
-    bits nearer = (bits)bin << shift, farthest = nearer + ((bits)1 << shift) - 1;
-    bool cuts_first = bin < LAST_BIN && farthest < steps_across(*left);
-    if (goes_by_id(FIRST_OF(*left), LAST_OF(*left))) {
-        left->first_id = cuts_first ? left->last_id - (uint)farthest : left->first_id;
-        left->last_id -= (uint)nearer;
-        return;
-    }
-    if (cuts_first) {
-        left->first_key = left->last_key - farthest;
-        left->first_id = 0;
-    }
-    if (bin > 0) {
-        left->last_key -= nearer;
-        left->last_id = NO_ID;
-    }
-}
-
 /* Returns how many more points than it wants the selection still holds. Leaves the counts at
  * zero. */
 INLINE uint apply_counts(struct select_state *selection, global uint *radix_counts)

@@ -13,6 +13,7 @@
 #include "client/formats/table.h"
 #include "daemon/engine/exec.h"
 #include "daemon/engine/residency/builder.h"
+#include "daemon/index/flat/flat.h"
 #include "daemon/index/scan.h"
 #include "daemon/index/space.h"
 
@@ -20,16 +21,18 @@
 #define CHECKED 16
 #define MAX_RESULTS (UINT32_C(1) << 27)
 #define MAX_RUNS 15
+#define LIST_ROOM 128
 
 static const char usage[] =
-    "Usage: knnd-bench-engine POINTS QUERIES|--self [-k K] [--device DEVICE] [--batch N]\n"
-    "                         [--seconds S] [--json]\n"
+    "Usage: knnd-bench-engine POINTS QUERIES|--self [-k K | --radius R] [--metric METRIC]\n"
+    "                         [--device DEVICE] [--batch N] [--seconds S] [--json]\n"
     "Times one batch of the first N queries (default: all, up to 2^27 results), and checks\n"
     "a sample by a scan. It repeats the batch up to 15 times, or for S seconds (default: 1),\n"
-    "and likewise a build on the device. With --self, the queries are the points themselves.\n";
+    "and likewise a build on the device. With --self, the queries are the points themselves.\n"
+    "A radius has room for 128 neighbours a query, as in the first pass of a flat index.\n";
 
 struct settings {
-    const char *points, *queries, *device;
+    const char *points, *queries, *device, *metric, *radius;
     uint64_t k, batch;
     double seconds;
     bool self, json, help;
@@ -37,6 +40,8 @@ struct settings {
 
 struct bench {
     struct points points, queries;
+    const struct op *op;
+    double radius; /* infinite for the k nearest */
     struct device *device;
     struct strategy strategy;
     struct dataset data;
@@ -45,7 +50,7 @@ struct bench {
     struct conversion self_join;
     double build_seconds, seconds;
     double load_seconds; /* from points on the host to a tree there too, with the choice of axes */
-    double tiles, leaves, group8s; /* in all */
+    double tiles, leaves, passed; /* in all */
 };
 
 #define AT(member) OPTION_FIELD(struct settings, member)
@@ -53,7 +58,9 @@ struct bench {
 static bool parse(struct settings *settings, int argc, char **argv)
 {
     static const struct option_spec options[] = {
-        {"-k", "K", &option_size, AT(k), .min = 1, .max = MAX_KNN_K},
+        {"-k", "K", &option_size, AT(k), .min = 1, .max = MAX_K},
+        {"--radius", "R", &option_text, AT(radius)},
+        {"--metric", "METRIC", &option_text, AT(metric)},
         {"--batch", "N", &option_size, AT(batch), .min = 1, .max = UINT32_MAX},
         {"--seconds", "S", &option_seconds, AT(seconds)},
         {"--device", "DEVICE", &option_text, AT(device)},
@@ -62,7 +69,8 @@ static bool parse(struct settings *settings, int argc, char **argv)
         {"--help", NULL, &option_flag, AT(help), .letter = "-h"},
         {0},
     };
-    *settings = (struct settings){.device = "auto", .k = 10, .batch = UINT32_MAX, .seconds = 1};
+    *settings = (struct settings){
+        .device = "auto", .metric = "euclidean", .k = 10, .batch = UINT32_MAX, .seconds = 1};
     struct option_reader reader = {options, settings, .argc = argc, .argv = argv};
     struct option_arg arg;
     struct error error;
@@ -77,6 +85,7 @@ static bool parse(struct settings *settings, int argc, char **argv)
         exit(fputs(usage, stdout) < 0);
     if (!device_choice_is_valid(settings->device))
         return COMPLAIN("expected auto, gpu, cpu or a number, not '%s'", settings->device);
+    settings->k = settings->radius != NULL ? LIST_ROOM : settings->k;
     return operands == (settings->self ? 1 : 2);
 }
 
@@ -137,15 +146,17 @@ static double build(struct bench *bench, struct target target, struct device_tre
     device_tree_destroy(*built);
     uint64_t begun = clock_now();
     struct tree_shape shape =
-        tree_choose_shape(points, target.strategy->rotation, cores_available());
+        tree_choose_shape(points, target.strategy->shape_choice, cores_available());
     bool on_device = builder_scratch_size(&target.device->info, target.strategy, &shape) > 0;
     struct builder *builder =
         on_device ? builder_create(target, points, shape.rotated, NULL, error) : NULL;
 
     uint64_t start = clock_now();
     *built = builder_finish(builder);
-    bench->data.tree =
-        on_device ? NULL : tree_build(points, shape.rotated, cores_available(), NULL, error);
+    bench->data.tree = on_device ? NULL
+                       : shape.flat
+                           ? flat_build(points, cores_available(), error)
+                           : tree_build(points, shape.rotated, cores_available(), NULL, error);
     double seconds = seconds_since(start);
     if (*built != NULL && (bench->data.tree = device_tree_fetch(*built, NULL, error)) != NULL)
         tree_measure(bench->data.tree);
@@ -169,9 +180,9 @@ static bool time_builds(struct bench *bench, double limit, struct error *error)
         return false;
     }
     bench->build_seconds = median(times, MAX(runs, 1));
-    bench->data.kind = &kdtree_kind;
+    bench->data.kind = kind_of_tree(&bench->data.tree->shape);
     bench->resident =
-        resident_create(target, &bench->data, (struct chunking){0}, &knn_op, built, error);
+        resident_create(target, &bench->data, (struct chunking){0}, bench->op, built, error);
     return bench->resident != NULL;
 }
 
@@ -187,7 +198,7 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
     size_t row_size = points_row_size(queries);
     const struct key_converter converter = key_converter_for(&queries->space);
     struct query_group group = {.k = (uint32_t)settings->k,
-                                .max_key = largest_key_within(&converter, INFINITY),
+                                .max_key = largest_key_within(&converter, bench->radius),
                                 .first_excluded = settings->self ? 0 : NO_ID};
     const struct slot_plan plan = {
         .capacity = {1, queries->count, queries->count * group.k, queries->count * row_size},
@@ -195,15 +206,18 @@ static bool set_up(struct bench *bench, const struct settings *settings, struct 
         .pairs = slot_pairs_for(&bench->device->info),
         .traced = true,
         .converts = settings->self && bench->resident->tree->positions != NULL,
-        .only_op = &knn_op,
+        .only_op = bench->op,
     };
     bench->slot = slot_create(bench->device, &plan, error);
     if (bench->slot == NULL)
         return false;
-    batch_clear(&bench->slot->batch, &knn_op);
+    batch_clear(&bench->slot->batch, bench->op);
     memcpy(batch_add(&bench->slot->batch, queries->count * row_size, queries->count,
                      plan.capacity.results, group),
            queries->values, queries->count * row_size);
+    for (uint32_t i = 0; op_has(bench->op, IN_KEY_RANGES) && i < queries->count; i++)
+        key_range_set(&bench->slot->batch.key_ranges[i], group.max_key, settings->self ? i : NO_ID,
+                      i * group.k, group.k);
     if (plan.converts) {
         bench->self_join = (struct conversion){.queries = queries->count, .source = ROWS_OWN};
         batch_convert(&bench->slot->batch, &bench->self_join);
@@ -231,7 +245,7 @@ static bool count_work(struct bench *bench, struct error *error)
     for (size_t i = 0; ok && i < count; i++) {
         bench->tiles += traces[i].tiles;
         bench->leaves += traces[i].leaves;
-        bench->group8s += traces[i].group8s;
+        bench->passed += traces[i].passed;
     }
     /* So that the check is of the timed runs' own results. */
     return ok && slot_poison(bench->slot, error) && slot_wait(bench->slot, error);
@@ -266,9 +280,12 @@ static void check_row(struct job *job)
     const struct batch *batch = &check->bench->slot->batch;
     uint32_t k = batch->groups->k;
     uint32_t own = batch->groups->first_excluded == NO_ID ? NO_ID : (uint32_t)check->row;
-    const struct scan_query query = {points_row(queries, check->row), k, INFINITY, own};
-    double keys[MAX_KNN_K];
-    uint32_t ids[MAX_KNN_K], found = scan_nearest(&check->bench->points, &query, keys, ids);
+    const struct scan_query query = {points_row(queries, check->row), k + 1, check->bench->radius,
+                                     own};
+    double keys[MAX_K + 1];
+    uint32_t ids[MAX_K + 1], found = scan_nearest(&check->bench->points, &query, keys, ids);
+    /* A list that has no room gets nothing. */
+    found = found <= k ? found : batch->op == &range_list_op ? 0 : k;
     if (!scan_matches(queries->space.type, k,
                       (const char *)batch->keys + check->row * k * scalar_size(queries->space.type),
                       batch->ids + check->row * k, found, keys, ids, &check->error))
@@ -313,29 +330,50 @@ static void report(const struct bench *bench, const struct settings *settings)
     const struct tree_shape *shape = &bench->data.tree->shape;
     double queries = bench->queries.count, filtered = bench->leaves * LEAF;
     bool quantised = bench->resident->filter == FILTER_F16;
-    double exact = bench->tiles * TILE + bench->group8s * GROUP8 + (quantised ? 0 : filtered);
+    double candidates = bench->passed * (shape->flat ? 1 : GROUP8);
+    double exact = bench->tiles * TILE + candidates + (quantised ? 0 : filtered);
+    double products = shape->flat ? queries * (double)flat_codes_size(shape) : 0;
     uint32_t columns = 8 * F16_STEPS(shape->dimensions);
     describe_print(
         must(json_pack(
-            "{so ss sb sf sI sf sf sf sI sI sf sf sf sf sf sI}", "device",
+            "{so ss sb sb sf sI sf sf sf sI sI sf sf sf sf sf sf sI}", "device",
             describe_text(bench->device->info.name), "walk",
-            backend_tuning(bench->strategy.backend)->name, "rotated", shape->rotated,
-            "queries_per_s", queries / bench->seconds, "queries", (json_int_t)queries, "seconds",
-            bench->seconds, "build_seconds", bench->build_seconds, "load_seconds",
-            bench->load_seconds, "device_bytes", (json_int_t)index_bytes(bench),
+            backend_tuning(bench->strategy.backend)->name, "flat", shape->flat, "rotated",
+            shape->rotated, "queries_per_s", queries / bench->seconds, "queries",
+            (json_int_t)queries, "seconds", bench->seconds, "build_seconds", bench->build_seconds,
+            "load_seconds", bench->load_seconds, "device_bytes", (json_int_t)index_bytes(bench),
             "build_scratch_bytes",
             (json_int_t)builder_scratch_size(&bench->device->info, &bench->strategy, shape),
             "tiles_per_query", bench->tiles / queries, "leaves_per_query", bench->leaves / queries,
-            "group8s_per_query", bench->group8s / queries, "operations",
+            "candidates_per_query", candidates / queries, "operations",
             3 * exact * shape->dimensions, "half_operations",
-            quantised ? 2 * filtered * columns : 0, "checked",
+            quantised ? 2 * filtered * columns : 0, "int8_operations", 2 * products, "checked",
             (json_int_t)MIN(CHECKED, bench->queries.count))),
         settings->json);
 }
 
+static bool choose_question(struct bench *bench, const struct settings *settings)
+{
+    enum metric metric = 0;
+    while (metric < METRICS && strcmp(metric_name(metric), settings->metric) != 0)
+        metric++;
+    if (metric == METRICS || metric == METRIC_SPHERE)
+        return COMPLAIN("expected euclidean, manhattan, chebyshev, cosine or dot, not '%s'",
+                        settings->metric);
+    bench->points.space.metric = bench->queries.space.metric = metric;
+    bench->op = settings->radius != NULL  ? &range_list_op
+                : settings->k > MAX_KNN_K ? &knn_select_op
+                                          : &knn_op;
+    char *end = "";
+    bench->radius = settings->radius != NULL ? strtod(settings->radius, &end) : INFINITY;
+    return (*end == '\0' && bench->radius >= (metric == METRIC_DOT ? -INFINITY : 0)) ||
+           COMPLAIN("expected a radius, not '%s'", settings->radius);
+}
+
 static bool run(struct bench *bench, const struct settings *settings)
 {
-    if (!read_points(&bench->points, settings->points, SIZE_MAX, NULL) ||
+    if (!choose_question(bench, settings) ||
+        !read_points(&bench->points, settings->points, SIZE_MAX, NULL) ||
         !read_points(&bench->queries, settings->self ? settings->points : settings->queries,
                      MIN(settings->batch, MAX_RESULTS / settings->k), &bench->points))
         return false;

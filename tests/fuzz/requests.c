@@ -444,7 +444,7 @@ static void start(struct dice choices)
     fake = &fakes[devices - 1];
     for (unsigned device = 0; device < devices; device++)
         pick_device(device);
-    fake->engine.rotation =
+    fake->engine.shape_choice.rotation =
         PICK(&dice, enum tristate, TRISTATE_AUTO, TRISTATE_NEVER, TRISTATE_ALWAYS);
     fake->budget = WORK_BUDGET;
     fake->failed_batches = 0;

@@ -2,9 +2,10 @@
  *
  *     test-kernels [PATTERN]     runs the cases whose names match, such as 'ptx/f64/?/noise'
  *
- * After the dimension, "r" is a rotated tree, "h" the float16 filter, "p" a periodic box and "m"
- * several keywords to a column. Any metric but the Euclidean follows. KNND_TEST_DEVICE chooses the
- * device, KNND_TEST_SEED repeats a run, and KNND_TEST_BRIEF cuts it short. */
+ * After the dimension, "f" is a flat index, "r" a rotated tree, "h" the float16 filter, "p" a
+ * periodic box and "m" several keywords to a column. Any metric but the Euclidean follows.
+ * KNND_TEST_DEVICE chooses the device, KNND_TEST_SEED repeats a run, and KNND_TEST_BRIEF cuts it
+ * short. */
 #include "tests/testing.h"
 
 #include <inttypes.h>
@@ -14,7 +15,10 @@
 #include "daemon/engine/batch.h"
 #include "daemon/engine/selftest/test_case.h"
 
-#define MAX_CASES 4096
+#define MAX_CASES 8192
+
+/* More than one step of the int8 filter, and not a whole number of any kernel's. */
+#define FLAT_DIMENSIONS 70
 
 #define KNN OP_BIT(OP_KNN)
 #define HISTOGRAM OP_BIT(OP_HISTOGRAM)
@@ -52,14 +56,17 @@ static void run_case(void **state)
  * goes to the scans of range ops, so those get few of the inputs that k-NN does. */
 static bool is_basic(struct test_case test)
 {
-    bool is_flat = test.metric == METRIC_EUCLIDEAN && !test.periodic;
+    bool is_plain = test.metric == METRIC_EUCLIDEAN && !test.periodic;
     bool is_rotated = test.dimensions == 7 && test.type == SCALAR_F32;
     bool is_slow = test.ops == range_ops() && test.sample > SAMPLE_DUPLICATES;
     if (test.ops == BUILD)
         return test.dimensions == 3 && test.type == SCALAR_F32 && test.sample <= SAMPLE_LATTICE;
+    if (test.flat && test.ops != CONVERT)
+        return test.backend != BACKEND_PORTABLE && test.dimensions == FLAT_DIMENSIONS &&
+               test.type == SCALAR_F32 && test.metric == METRIC_EUCLIDEAN && !is_slow;
     return test.backend != BACKEND_PORTABLE && !is_slow &&
            (test.ops == MATCH || test.ops == CONVERT ||
-            (is_flat && (test.dimensions == 3 || is_rotated)));
+            (is_plain && (test.dimensions == 3 || is_rotated)));
 }
 
 static void add(struct test_case test, const char *purpose)
@@ -70,7 +77,7 @@ static void add(struct test_case test, const char *purpose)
     if (i == MAX_CASES)
         abort();
     /* Any input has its right answer, but an unlucky one could exceed a limit on the work. */
-    bool limited = test.tile_limit > 0 || test.group8_limit > 0 || test.step_limit > 0;
+    bool limited = test.tile_limit > 0 || test.pass_limit > 0 || test.step_limit > 0;
     test.seed = limited ? test.seed + test.type : seed + i;
     cases.given[i] = test;
     cases.tests[i] = (struct CMUnitTest){
@@ -83,7 +90,10 @@ static void add(struct test_case test, const char *purpose)
     }
     snprintf(cases.names[i], sizeof cases.names[i], "%s/%s/%u%s%s%s%s%s/%s/%u%s%s",
              backend_tuning(test.backend)->name, scalar_name(test.type), test.dimensions,
-             test.rotated ? "r" : "", test.quantised ? "h" : "", test.periodic ? "p" : "",
+             test.rotated ? "r"
+             : test.flat  ? "f"
+                          : "",
+             test.quantised ? "h" : "", test.periodic ? "p" : "",
              test.metric != METRIC_EUCLIDEAN ? "-" : "",
              test.metric != METRIC_EUCLIDEAN ? metric_name(test.metric) : "",
              sample_name(test.sample), test.rows,
@@ -115,7 +125,7 @@ static void add_inputs(struct test_case test)
         {7, true, true},
         {32, true, false},
         {65, false, true},
-        {MAX_DIMENSIONS, true, true},
+        {MAX_MARGIN_DIMENSIONS, true, true},
     };
     for (size_t i = 0; i < COUNT(shapes); i++) {
         test.dimensions = shapes[i].dimensions;
@@ -123,10 +133,10 @@ static void add_inputs(struct test_case test)
             continue;
         test.rotated = shapes[i].rotated;
         test.quantised = shapes[i].quantised && test.backend != BACKEND_VECTOR;
-        test.rows = test.dimensions == MAX_DIMENSIONS ? 1100 : 35001;
+        test.rows = test.dimensions == MAX_MARGIN_DIMENSIONS ? 1100 : 35001;
         test.queries = is_emulated(test) ? 1 : test.dimensions < 32 ? 5 : 2;
         test.ks = every_k;
-        for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+        for (test.sample = 0; test.sample < TREE_SAMPLES; test.sample++) {
             test.must_flush = test.sample == SAMPLE_NOISE;
             add(test, "");
         }
@@ -176,7 +186,7 @@ static void add_rounds(struct test_case test)
     test.queries = is_emulated(test) ? 12 : 23;
     test.ks = small_k;
     test.must_flush = true;
-    test.group8_limit = 900; /* of 8,751 */
+    test.pass_limit = 900; /* of 8,751 */
     add(test, "/rounds");
     test.queries = 3;
     test.budget = 1500;
@@ -217,10 +227,10 @@ static void add_pruning(struct test_case test)
     test.rotated = true;
     test.quantised = test.backend != BACKEND_VECTOR;
     test.sample = SAMPLE_SHEET;
-    test.group8_limit = 200;
+    test.pass_limit = 200;
     add(test, "/pruning");
     test.rotated = false;
-    test.group8_limit = 0;
+    test.pass_limit = 0;
 
     /* So far away that only float64's later bits tell the boxes apart. */
     test.dimensions = 1;
@@ -329,7 +339,7 @@ static void add_ranges(struct test_case test)
             test.dimensions <= 7 || device->info.gpu ? 35001 : 7001; /* scans take longest */
         test.rotated = test.dimensions == 7;
         test.quantised = test.dimensions > 3 && test.backend != BACKEND_VECTOR;
-        for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+        for (test.sample = 0; test.sample < TREE_SAMPLES; test.sample++) {
             test.must_flush = test.sample == SAMPLE_NOISE;
             add(test, "");
         }
@@ -442,7 +452,8 @@ static void add_chunks(struct test_case test)
         shape.quantised &= test.backend != BACKEND_VECTOR;
         shape.rows = is_emulated(test) ? 9001 : 35001;
         shape.queries = is_emulated(test) ? 1 : 3;
-        for (shape.sample = 0; shape.sample < (i < 2 ? SAMPLES : SAMPLE_SCALES); shape.sample++) {
+        for (shape.sample = 0; shape.sample < (i < 2 ? TREE_SAMPLES : SAMPLE_SCALES);
+             shape.sample++) {
             if (!is_emulated(test) || shape.sample <= SAMPLE_LATTICE)
                 add_both(shape, "/chunks");
         }
@@ -514,6 +525,129 @@ static void add_slices(struct test_case test)
     add(test, "/slices");
 }
 
+/* ---- Flat indexes ---- */
+
+/* Every input, with points right on the bounds. A CPU takes seconds to compile each shape. */
+static void add_flat_inputs(struct test_case test)
+{
+    static const uint32_t dimensions[] = {FLAT_DIMENSIONS, 1, 32, 33, 128, 515, MAX_DIMENSIONS};
+    static const double displacements[] = {30, 1e6, 1e14};
+    for (size_t i = 0; i < (device->info.gpu ? COUNT(dimensions) : 1); i++) {
+        test.dimensions = dimensions[i];
+        test.rows = test.dimensions > 128 ? 1301 : is_emulated(test) ? 3001 : 7001;
+        test.queries = device->info.gpu && i == 0 ? 25 : 2;
+        test.displacement = 0;
+        for (test.sample = 0; test.sample < SAMPLES; test.sample++)
+            add_both(test, "");
+        test.sample = SAMPLE_LATTICE;
+        for (size_t j = 0; j < COUNT(displacements); j++) {
+            test.displacement = displacements[j];
+            add_both(test, j == 0 ? "/outside" : j == 1 ? "/far" : "/farthest");
+        }
+    }
+}
+
+/* Right answers alone would not show a filter that passes everything. */
+static void add_flat_pruning(struct test_case test)
+{
+    static const enum sample samples[] = {SAMPLE_NOISE, SAMPLE_LATTICE, SAMPLE_OUTLIERS,
+                                          SAMPLE_OFFSET};
+    test.rows = 30001;
+    test.queries = 3;
+    test.ks = small_k;
+    test.pass_limit = 150;
+    /* Under dot, the chain's own rounding hides the gaps of points with such an offset. */
+    for (size_t i = 0; i < COUNT(samples) - (test.metric == METRIC_DOT); i++) {
+        test.sample = samples[i];
+        test.ops = KNN | OP_BIT(OP_RANGE_COUNT) | OP_BIT(OP_RANGE_LIST);
+        add(test, "/pruning");
+    }
+    test.sample = SAMPLE_LENGTHS;
+    if (test.metric == METRIC_DOT)
+        add(test, "/pruning");
+}
+
+static void add_flat_extremes(struct test_case test)
+{
+    static const uint32_t sizes[] = {0, 1, 2, PANEL - 1, PANEL, PANEL + 1}, long_ks[] = {MAX_K, 0};
+    static const uint32_t bins[] = {10, 65000, 0};
+    test.queries = 2;
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        test.rows = sizes[i];
+        test.sample = i % 2 == 0 ? SAMPLE_NOISE : SAMPLE_LATTICE;
+        add_both(test, "/size");
+    }
+
+    /* Lists that overflow: once, and until the filter is given up. */
+    test.rows = 40001;
+    test.pairs = 1;
+    test.queries = 1;
+    test.sample = SAMPLE_CLUMPS;
+    add_both(test, "/cramped");
+    test.pairs = 8000;
+    test.sample = SAMPLE_NOISE;
+    test.ks = every_k;
+    add(test, "/retries");
+    test.pairs = 0;
+
+    test.rows = 5001;
+    test.slice = 1 << 18;
+    add_both(test, "/slices");
+    test.slice = 0;
+    test.chunk_leaves = 1;
+    test.shares = test.cache_entries = 2;
+    test.sample = SAMPLE_DUPLICATES;
+    add_both(test, "/chunks");
+    test.sample = SAMPLE_SCALES;
+    add_both(test, "/chunks");
+    test.ops = HISTOGRAM;
+    test.ks = bins;
+    test.most_columns = 3;
+    add(test, "/chunks");
+    test.chunk_leaves = 0;
+    add(test, "");
+    if (is_emulated(test))
+        return;
+
+    /* Several groups of queries, and several blocks in each. */
+    test.ops = KNN;
+    test.ks = small_k;
+    test.rows = 2100;
+    test.sample = SAMPLE_NOISE;
+    test.queries = device->info.gpu ? 1500 : 50;
+    add(test, "/many");
+    test.ops = OP_BIT(OP_KNN_SELECT);
+    test.ks = long_ks;
+    test.rows = 70001;
+    test.queries = 1;
+    add(test, "/long");
+}
+
+static void add_flat(struct test_case test)
+{
+    test.flat = true;
+    test.dimensions = FLAT_DIMENSIONS;
+    for (int is_dot = 0; is_dot < 2; is_dot++) {
+        test.metric = is_dot ? METRIC_DOT : METRIC_EUCLIDEAN;
+        if (is_emulated(test) && is_dot != (test.type == SCALAR_F64))
+            continue;
+        add_flat_inputs(test);
+        add_flat_pruning(test);
+        if (is_dot == (test.type == SCALAR_F64))
+            add_flat_extremes(test);
+    }
+    test.dimensions = 5;
+    test.metric = test.type == SCALAR_F64 ? METRIC_DOT : METRIC_EUCLIDEAN;
+    test.sample = SAMPLE_LATTICE;
+    test.rows = 600;
+    test.queries = 1;
+    test.ks = small_k;
+    test.ops = KNN | OP_BIT(OP_RANGE_COUNT) | OP_BIT(OP_RANGE_LIST) | OP_BIT(OP_PAIR_COUNT);
+    add(test, "/miniature");
+}
+
+/* ---- Other ops ---- */
+
 /* One program serves every dimension and tree. A strip spans four tiles. */
 static void add_histograms(struct test_case test)
 {
@@ -522,7 +656,7 @@ static void add_histograms(struct test_case test)
     test.ops = HISTOGRAM;
     test.dimensions = 3;
     test.rows = 35001;
-    for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+    for (test.sample = 0; test.sample < TREE_SAMPLES; test.sample++) {
         test.ks = few;
         add(test, "");
         test.ks = many;
@@ -646,7 +780,7 @@ static void add_builds(struct test_case test)
         test.dimensions = shapes[i].dimensions;
         test.rotated = shapes[i].rotated;
         test.rows = is_emulated(test) || test.dimensions > 9 ? 5003 : 150001;
-        for (test.sample = 0; test.sample < SAMPLES; test.sample++)
+        for (test.sample = 0; test.sample < TREE_SAMPLES; test.sample++)
             add(test, "");
         test.sample = SAMPLE_LATTICE;
         test.slice = 64 << 10;
@@ -681,13 +815,14 @@ static void add_conversions(struct test_case test)
     for (test.metric = 0; test.metric < METRICS; test.metric++) {
         test.dimensions = test.metric == METRIC_SPHERE ? 2 : 5;
         test.periodic = test.metric == METRIC_MANHATTAN;
+        test.flat = test.metric == METRIC_DOT;
         test.sample = test.metric == METRIC_SPHERE ? SAMPLE_NOISE : SAMPLE_SCALES;
         if (test.metric != METRIC_SPHERE || test.type == SCALAR_F64)
             add(test, "");
     }
     test.metric = test.type == SCALAR_F64 ? METRIC_SPHERE : METRIC_COSINE;
     test.dimensions = 2;
-    test.periodic = false;
+    test.periodic = test.flat = false;
     test.sample = SAMPLE_NOISE;
     test.rows = 300;
     test.queries = 70;
@@ -757,6 +892,7 @@ int main(int argc, char **argv)
             if (!is_emulated(test))
                 add_chunk_extremes(test);
             add_slices(test);
+            add_flat(test);
             add_histograms(test);
             add_builds(test);
             add_conversions(test);

@@ -53,7 +53,8 @@ static void no_basis_lengthens_a_vector(void **state)
 
 static bool is_rotated(const struct points *points)
 {
-    return tree_choose_shape(points, TRISTATE_AUTO, 2).rotated;
+    return tree_choose_shape(points, (struct shape_choice){TRISTATE_NEVER, TRISTATE_AUTO}, 2)
+        .rotated;
 }
 
 static double tiles_read(const struct points *points, bool rotated)
@@ -84,9 +85,12 @@ static void only_correlated_columns_are_rotated(void **state)
     (void)state;
     struct points noise = draw(SCALAR_F32, 8, SAMPLE_NOISE, 100000), points = correlated();
     assert_false(is_rotated(&noise));
-    assert_true(tree_choose_shape(&noise, TRISTATE_ALWAYS, 1).rotated);
+    assert_true(tree_choose_shape(&noise, (struct shape_choice){TRISTATE_NEVER, TRISTATE_ALWAYS}, 1)
+                    .rotated);
     assert_true(is_rotated(&points));
-    assert_false(tree_choose_shape(&points, TRISTATE_NEVER, 1).rotated);
+    assert_false(
+        tree_choose_shape(&points, (struct shape_choice){TRISTATE_NEVER, TRISTATE_NEVER}, 1)
+            .rotated);
 
     /* Catalogues mark missing values so. One stretches a rotated box along every axis, and a plain
      * box along one, so the plain tree then reads fewer tiles. */
@@ -156,7 +160,8 @@ static void a_strategy_is_forced_by_words(void **state)
     struct strategy strategy;
     struct error error;
     assert_true(strategy_choose(&strategy, &cpu, "portable,unrotated,flushed,unquantised", &error));
-    assert_true(strategy.backend == BACKEND_PORTABLE && strategy.rotation == TRISTATE_NEVER &&
+    assert_true(strategy.backend == BACKEND_PORTABLE &&
+                strategy.shape_choice.rotation == TRISTATE_NEVER &&
                 strategy.routing == TRISTATE_AUTO && strategy.flushing == TRISTATE_ALWAYS &&
                 strategy.quantising == TRISTATE_NEVER);
     assert_false(strategy_choose(&strategy, &cpu, "ptx", &error));

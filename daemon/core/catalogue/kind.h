@@ -1,5 +1,6 @@
 /* All that the core does differently for each kind of index, beyond its struct index_kind: ingest,
- * placement, migration and description. Each kind is one object, in a file of its own. */
+ * placement, migration and description. Trees and flat indexes share one object, since a load
+ * chooses between them only once it has all its points. */
 #ifndef DAEMON_CORE_CATALOGUE_KIND_H
 #define DAEMON_CORE_CATALOGUE_KIND_H
 
@@ -18,7 +19,7 @@ struct upload {
     struct owner_id replaces; /* of a public index: whose temporary one of its name goes, if any */
     size_t label_capacity;
 
-    /* INDEX_KDTREE */
+    /* INDEX_KDTREE and INDEX_FLAT */
     enum scalar input_type;
     bool skip_invalid;
     struct points points;
@@ -79,12 +80,13 @@ struct kind_ops {
     bool (*refuse_size)(const struct dataset_shape *shape, struct error *error);
 };
 
-extern const struct kind_ops kdtree_ops, inverted_ops;
+extern const struct kind_ops point_ops, inverted_ops;
 
 static inline const struct kind_ops *kind_ops(const struct index_kind *kind)
 {
     static const struct kind_ops *const all[INDEX_KINDS] = {
-        [INDEX_KDTREE] = &kdtree_ops,
+        [INDEX_KDTREE] = &point_ops,
+        [INDEX_FLAT] = &point_ops,
         [INDEX_INVERTED] = &inverted_ops,
     };
     return all[kind->id];

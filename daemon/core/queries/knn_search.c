@@ -25,7 +25,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
     double max_distance = spec->points.has_max_distance ? spec->points.max_distance : INFINITY;
     point_search_of(search)->reads_rows_once = true;
     if (!point_search_start(search, &spec->points, error) || !check_k(spec->k, error) ||
-        !check_distance(max_distance, "the maximum distance", error))
+        !check_distance(point_search_of(search), max_distance, "the maximum distance", error))
         return false;
 
     search->item.op = spec->k <= MAX_KNN_K ? &knn_op : &knn_select_op;
@@ -81,12 +81,13 @@ static size_t compact_rows(const struct point_search *self, struct neighbour_lis
 
 static void keep_kth_keys(const struct point_search *self, struct neighbour_lists lists)
 {
-    enum scalar type = self->converter.type;
-    size_t k = self->search.item.group.k;
+    size_t k = self->search.item.group.k, size = scalar_size(self->converter.type);
+    uint64_t missing = key_bits(&self->converter, INFINITY);
+    char *keys = lists.keys;
     for (size_t row = 0; row < lists.rows; row++) {
         bool is_full = count_row(self, lists.ids, row) == k;
-        scalar_set(type, lists.keys, row,
-                   is_full ? scalar_get(type, lists.keys, (row + 1) * k - 1) : INFINITY);
+        memmove(keys + row * size, is_full ? keys + ((row + 1) * k - 1) * size : (char *)&missing,
+                size);
     }
 }
 

@@ -12,12 +12,13 @@ struct pair_search {
     uint64_t pairs;   /* so far, wherever they fall */
 };
 
-static bool check_spec(const struct pair_spec *spec, struct error *error)
+static bool check_spec(const struct pair_search *self, const struct pair_spec *spec,
+                       struct error *error)
 {
     if (spec->points.detail != DETAIL_FULL || spec->points.with_keys || spec->points.row_numbers)
         return FAIL(error, ERROR_INVALID, "pair counts have no details, keys or labels to choose");
     if (!check_edges(spec->edges, error) ||
-        !check_distance(bytes_f64(spec->edges, 0), "an edge", error))
+        !check_distance(&self->points, bytes_f64(spec->edges, 0), "an edge", error))
         return false;
     return count_edges(spec->edges) <= MAX_EDGES ||
            FAIL(error, ERROR_LIMIT, "there are %zu bins, above the limit of %d",
@@ -29,7 +30,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
     struct pair_search *self = (struct pair_search *)search;
     const struct pair_spec *spec = any_spec;
     size_t count = count_edges(spec->edges);
-    if (!point_search_start(search, &spec->points, error) || !check_spec(spec, error) ||
+    if (!point_search_start(search, &spec->points, error) || !check_spec(self, spec, error) ||
         !search_allocate(search, 2 * count * sizeof(uint64_t), error))
         return false;
 

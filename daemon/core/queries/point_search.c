@@ -66,15 +66,19 @@ static bool set_format(struct point_search *self, const struct point_spec *spec,
 
 /* ---- The queries ---- */
 
-bool check_distance(double value, const char *what, struct error *error)
+bool check_distance(const struct point_search *self, double value, const char *what,
+                    struct error *error)
 {
+    if (self->converter.metric == METRIC_DOT)
+        return !isnan(value) || FAIL(error, ERROR_INVALID, "%s must be a number, not NaN", what);
     return value >= 0 || FAIL(error, ERROR_INVALID, "%s must be 0 or more, not %g", what, value);
 }
 
 void point_search_set_workload(struct point_search *self, double distance)
 {
-    double rounded = exp2(ceil(log2(distance) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING);
-    self->search.item.group.max_key = largest_key_within(&self->converter, rounded);
+    double rounded = exp2(ceil(log2(fabs(distance)) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING);
+    self->search.item.group.max_key =
+        largest_key_within(&self->converter, copysign(rounded, distance));
 }
 
 static bool find_rows(const struct index *index, const struct point_spec *spec,
@@ -356,8 +360,9 @@ void neighbours_reply(struct point_search *self, struct neighbour_lists lists,
                       struct neighbour_scratch *scratch)
 {
     bool is_kth = self->detail == DETAIL_KTH;
-    struct bytes keys = bytes_of(lists.keys, is_kth ? lists.rows : lists.results,
-                                 scalar_size(self->converter.type));
+    size_t key_count = is_kth ? lists.rows : lists.results;
+    keys_from_bits(&self->converter, lists.keys, key_count);
+    struct bytes keys = bytes_of(lists.keys, key_count, scalar_size(self->converter.type));
     struct neighbours_result result = {
         .counts = bytes_of(lists.counts, is_kth ? 0 : lists.rows, sizeof *lists.counts),
         .keys = self->with_keys ? keys : (struct bytes){0},

@@ -57,7 +57,8 @@ bool point_search_verify(struct search *search, struct error *error);
 /* ---- The queries ---- */
 
 /* Whether the value can be a distance. If not, the error calls it `what`. */
-bool check_distance(double value, const char *what, struct error *error);
+bool check_distance(const struct point_search *self, double value, const char *what,
+                    struct error *error);
 
 /* Sets the work item's `max_key` to about that distance. A range op does not read it, but the
  * batcher learns a batch size for each. */

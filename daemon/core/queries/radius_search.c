@@ -4,7 +4,7 @@
  * those queries as fill a piece, with exactly enough results for each. A list that is too long for
  * that goes in pages: see pager.h.
  *
- * Where the tree prunes nothing, that would read every point twice. So there the first step lists
+ * Where nothing is pruned, that would read every point twice. So there the first step lists
  * too, with the same room for each query. The search keeps the lists that fit, and the later steps
  * find only the rest. */
 #include <inttypes.h>
@@ -72,7 +72,7 @@ static bool copy_radii(struct radius_search *self, struct bytes radii, double *w
             self->radii[i] = NAN;
             continue;
         }
-        if (!check_distance(self->radii[i], "the radius", error))
+        if (!check_distance(points, self->radii[i], "the radius", error))
             return FAIL_IN(error, "bad query: row %" PRIu64, points->search.first_row + i);
         *widest = MAX(*widest, self->radii[i]);
     }
@@ -108,7 +108,7 @@ static bool start(struct search *search, const void *any_spec, struct error *err
 
     double widest = spec->radius;
     if (!(spec->has_radii ? copy_radii(self, spec->radii, &widest, error)
-                          : check_distance(widest, "the radius", error)))
+                          : check_distance(&self->points, widest, "the radius", error)))
         return false;
     self->max_key = largest_key_within(&self->points.converter, widest);
     point_search_set_workload(&self->points, widest);

@@ -216,7 +216,7 @@ static bool check_query(const struct query *query, const struct index *index, si
         return FAIL(error, ERROR_STALE,
                     "index '%s' was replaced: it is generation %016" PRIx64 ", not %016" PRIx64,
                     index->name, index->data.generation, query->generation);
-    if (handler->kind != index->data.kind)
+    if (kind_ops(handler->kind) != kind_ops(index->data.kind))
         return kind_ops(index->data.kind)->refuse_query(index, error);
     return handler->check == NULL || handler->check(index, query->spec, room, error);
 }

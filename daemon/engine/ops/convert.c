@@ -76,6 +76,7 @@ static bool make_queries(const struct exec *exec, const struct conversion *conve
     const struct query_args query = {
         .type = tree->shape.type,
         .dimensions = tree->shape.dimensions,
+        .lanes = tree->shape.flat ? 1 : TILE,
         .tiles = tree->parts[TREE_TILES],
         .input = exec_buffer(exec, BUF_INPUT),
         .first_query = conversion->first_query,
@@ -177,6 +178,7 @@ static bool trial(struct device *device, const struct variant *variant, bool is_
         {.metric = METRIC_EUCLIDEAN, .type = SCALAR_F32, .periodic = true},
         {.metric = METRIC_COSINE, .type = SCALAR_F32},
         {.metric = METRIC_SPHERE, .type = SCALAR_F64},
+        {.metric = METRIC_DOT, .type = SCALAR_F32, .flat = true},
     };
     bool ok = true;
     for (size_t i = 0; ok && i < (is_warm_up ? 1 : sizeof tests / sizeof *tests); i++) {

@@ -28,7 +28,7 @@ enum filter flush_choose_filter(const struct device_info *device, const struct t
     bool may_pay = shape->leaves >= FEWEST_LEAVES && shape->dimensions >= tuning->flush_dimensions;
     if (!tristate_resolve(strategy->flushing, may_pay))
         return FILTER_NONE;
-    if (!tree_is_euclidean(shape))
+    if (!tree_has_margins(shape))
         return FILTER_EXACT;
     bool f16_pays = shape->dimensions >= tuning->f16_dimensions &&
                     points_f16_size(shape) <= device->largest_buffer;
@@ -143,16 +143,17 @@ static bool filter_pairs(const struct exec *exec, const struct flush *flush, siz
     cl_uint jobs = (cl_uint)most_jobs(pairs, exec->tree->shape.leaves);
     bool ok = true;
     for (cl_uint first = 0, count = 0; ok && first < jobs; first += count)
-        ok = exec_reserve_part(exec, jobs - first, job * exec_read_size(exec), &count) &&
-             exec_launch_search(
-                 exec, count,
-                 CALL(flush_filter, .bounds = flush->bounds,
-                      .bound_stride = (cl_uint)(flush->bound_size / sizeof(uint64_t)),
-                      .counters = exec_buffer(exec, BUF_COUNTERS), .first_job = first,
-                      .end_job = first + count, .jobs = exec_buffer(exec, BUF_JOBS),
-                      .entries = exec_buffer(exec, BUF_BUCKETS),
-                      .masks = exec_buffer(exec, BUF_MASKS), .leaf_scales = exec->tree->leaf_scales,
-                      .points_f16 = exec->tree->points_f16));
+        ok =
+            exec_reserve_part(exec, jobs - first, job * exec_read_size(exec), &count) &&
+            exec_launch_search(exec, count,
+                               CALL(flush_filter, .bounds = flush->bounds,
+                                    .bound_stride = (cl_uint)(flush->bound_size / sizeof(uint64_t)),
+                                    .counters = exec_buffer(exec, BUF_COUNTERS), .first_job = first,
+                                    .end_job = first + count, .jobs = exec_buffer(exec, BUF_JOBS),
+                                    .entries = exec_buffer(exec, BUF_BUCKETS),
+                                    .masks = exec_buffer(exec, BUF_MASKS),
+                                    .leaf_scales = exec->tree->packed_scales,
+                                    .points_f16 = exec->tree->packed_points));
     return ok;
 }
 

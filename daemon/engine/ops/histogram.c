@@ -47,16 +47,17 @@ static uint32_t local_results(const struct resident *resident)
 static bool compile_kernels(const struct compilation *compilation)
 {
     enum backend backend = compilation->variant->backend;
+    const struct tree_shape *shape = &compilation->variant->shape;
     uint64_t memory = bin_memory(compilation->device, backend);
     uint64_t pages = (memory - MIN(memory, BIN_CACHE_OVERHEAD)) / CACHED_PAGE_SIZE;
     /* A launch counts its own work-groups. */
     const struct grid grid = {tunings[backend].grid.group, 1, 0};
-    bool f64 = compiles_f64(compilation), periodic = compilation->variant->shape.periodic;
-    return compile(compilation, &histogram_source, grid, "-DF64=%d -DPERIODIC=%d -DSPILLED=0", f64,
-                   periodic) &&
+    bool f64 = compiles_f64(compilation), periodic = shape->periodic;
+    return compile(compilation, &histogram_source, grid,
+                   "-DF64=%d -DPERIODIC=%d -DFLAT=%d -DSPILLED=0", f64, periodic, shape->flat) &&
            compile(compilation, &histogram_source, grid,
-                   "-DF64=%d -DPERIODIC=%d -DSPILLED=1 -DCACHED_PAGES=%uU", f64, periodic,
-                   (unsigned)MAX(pages, 1));
+                   "-DF64=%d -DPERIODIC=%d -DFLAT=%d -DSPILLED=1 -DCACHED_PAGES=%uU", f64, periodic,
+                   shape->flat, (unsigned)MAX(pages, 1));
 }
 
 /* A work-group's share is a power of two, and so a subtree, whose values lie close together. */
@@ -78,7 +79,9 @@ static bool make_pass(const struct exec *exec, struct column_histogram_args args
     args.bins = own_bins * sizeof(cl_uint);
 
     size_t strips = STRIPS((size_t)shape->tiles), columns = args.last - args.first + 1 + filters;
-    double strip_size = (double)(columns * BINNING_WEIGHT * STRIP * scalar_size(shape->type));
+    /* In a flat index, each value is in a cache line of its own. */
+    size_t value_size = shape->flat ? 64 : scalar_size(shape->type);
+    double strip_size = (double)(columns * BINNING_WEIGHT * STRIP * value_size);
     const struct grid grid = grid_for(&tunings[exec->strategy->backend].grid,
                                       (size_t)fmin((double)strips, exec_slice(exec) / strip_size));
     args.share = grid.per_group;

@@ -9,12 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/residency/chunk_scan.h"
 #include "daemon/engine/selftest/fixture.h"
 #include "daemon/engine/selftest/trial.h"
 
-/* Its scratch. The two lists of unfinished rows take turns. */
+/* Its scratch. The two lists of unfinished rows take turns. A flat scan's retries take the first
+ * two. */
 #define BUF_STATES BUF_SCRATCH
 #define BUF_UNFINISHED (BUF_SCRATCH + 1)
 #define BUF_OTHER_UNFINISHED (BUF_SCRATCH + 2)
@@ -316,6 +318,13 @@ static bool run(struct exec *exec)
            chunk_scan_pass(exec, CHUNK_WITHIN_BOUND, resume_in_other_chunk) && exec_download(exec);
 }
 
+/* ---- A flat index ---- */
+
+static bool compile_flat(const struct compilation *compilation)
+{
+    return flat_compile(compilation, &flat_nearest_source);
+}
+
 /* ---- The test: one batch, run by the walk alone and with a flush ---- */
 
 enum query_kind {
@@ -416,6 +425,8 @@ static bool check_query(const struct knn_test *self, uint32_t query, struct erro
         return false;
     if (test->chunk_leaves > 0)
         return true;
+    if (test->flat)
+        return fixture_check_scan(self->fixture, query, error);
 
     struct trace trace = fixture_trace(self->fixture, query);
     const struct tuning *tuning = backend_tuning(test->backend);
@@ -425,11 +436,10 @@ static bool check_query(const struct knn_test *self, uint32_t query, struct erro
                     trace.k_class);
     bool flushed = self->fixture->strategy.flushing == TRISTATE_ALWAYS;
     if (exceeds(trace.tiles, test->tile_limit) || (!flushed && trace.leaves > 0) ||
-        exceeds(trace.leaves, test->leaf_limit) || exceeds(trace.group8s, test->group8_limit))
+        exceeds(trace.leaves, test->leaf_limit) || exceeds(trace.passed, test->pass_limit))
         return FAIL(error, ERROR_WRONG_ANSWER,
                     "of %u tiles it walked %u, then flushed %u leaves to %u groups of 8",
-                    self->fixture->data.tree->shape.tiles, trace.tiles, trace.leaves,
-                    trace.group8s);
+                    self->fixture->data.tree->shape.tiles, trace.tiles, trace.leaves, trace.passed);
     return true;
 }
 
@@ -477,18 +487,24 @@ static bool run_and_check(struct knn_test *self, bool routed, bool flushed, stru
     self->fixture->strategy.flushing = flushed ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     if (!fixture_search(self->fixture, error))
         return false;
-    uint64_t group8s = 0;
+    uint64_t passed = 0;
     for (uint32_t query = 0; query < self->fixture->batch->used.queries; query++) {
         if (!check_query(self, query, error)) {
-            error_wrap(error, "%s query %u, k = %u", flushed ? "flushed" : "walked", query,
+            error_wrap(error, "%s query %u, k = %u", flushed ? "flushed" : "unflushed", query,
                        self->expected[query].k);
             return false;
         }
-        group8s += fixture_trace(self->fixture, query).group8s;
+        passed += fixture_trace(self->fixture, query).passed;
     }
-    if (flushed && self->fixture->test->must_flush && group8s == 0)
+    if (flushed && self->fixture->test->must_flush && passed == 0)
         return FAIL(error, ERROR_WRONG_ANSWER, "the flush found nothing");
-    return self->fixture->test->chunk_leaves > 0 || check_order(self, routed, error);
+    return self->fixture->test->chunk_leaves > 0 || self->fixture->test->flat ||
+           check_order(self, routed, error);
+}
+
+static bool run_flat_and_check(void *self, struct error *error)
+{
+    return run_and_check(self, false, false, error);
 }
 
 static bool test_against_scan(struct fixture *fixture, struct error *error)
@@ -501,8 +517,10 @@ static bool test_against_scan(struct fixture *fixture, struct error *error)
     }
     /* The seed chooses which run is routed. */
     bool odd = fixture->test->seed % 2 == 1;
-    ok = ok && run_and_check(&self, odd, false, error) &&
-         run_and_check(&self, !odd, !fixture->test->unflushed, error);
+    ok = ok &&
+         (fixture->test->flat ? fixture_scan_each_way(fixture, run_flat_and_check, &self, error)
+                              : run_and_check(&self, odd, false, error) &&
+                                    run_and_check(&self, !odd, !fixture->test->unflushed, error));
     free(self.true_ids);
     free(self.true_keys);
     free(self.query_at);
@@ -524,11 +542,15 @@ const struct op knn_op = {
     .output = OUT_NEIGHBOURS,
     .reads = READS_LIKE_RESULTS,
     .min_queries = flush_min_queries,
-    .scratch = {{sizeof(struct knn_state), 0}, {sizeof(cl_uint), 0}, {sizeof(cl_uint), 0}},
+    .scratch = {{sizeof(struct knn_state), 0},
+                {sizeof(struct flat_retry), 0},
+                {sizeof(cl_uint), 0}},
     .carried = BUFFER_BIT(BUF_NEAREST_CHUNKS),
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
+    .compile_flat = compile_flat,
+    .run_flat = flat_run_nearest,
     .test = test_against_scan,
     .trial = trial,
 };

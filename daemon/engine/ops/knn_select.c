@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/ops/select.h"
 #include "daemon/engine/selftest/range_test.h"
@@ -45,6 +46,11 @@ static bool run(struct exec *exec)
            narrow_ranges(exec) && range_list_op.run(exec);
 }
 
+static bool compile_flat(const struct compilation *compilation)
+{
+    return flat_compile(compilation, &flat_nearest_source);
+}
+
 /* A selection may read its tiles in this many passes. */
 #define PASSES 8
 
@@ -78,6 +84,8 @@ const struct op knn_select_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
+    .compile_flat = compile_flat,
+    .run_flat = flat_run_nearest,
     .test = test_against_scan,
     .trial = range_trial,
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/selftest/range_test.h"
 
@@ -49,6 +50,26 @@ static bool run(struct exec *exec)
     return true;
 }
 
+/* ---- A flat index ---- */
+
+static bool compile_flat(const struct compilation *compilation)
+{
+    return flat_compile(compilation, &flat_ranges_source);
+}
+
+static bool count_in_flat(struct exec *exec)
+{
+    size_t edges = exec->slot->batch.used.results;
+    return flat_scan_ranges(exec, CALL(flat_pairs, .all_edges = exec_buffer(exec, BUF_EDGES),
+                                       .edges = edges * scalar_size(exec->tree->shape.type),
+                                       .bins = edges * sizeof(cl_uint)));
+}
+
+static bool run_flat(struct exec *exec)
+{
+    return exec_clear_results(exec) && flat_pass(exec, count_in_flat) && exec_download(exec);
+}
+
 /* ---- The test ---- */
 
 /* A tile spans few bins of the first kind of histogram, and many of the second. */
@@ -80,16 +101,22 @@ static void add_histogram(struct range_test *test, const struct sample_query *qu
     }
 }
 
+/* The query's radius, less that part of its size. Under dot, it may be negative. */
+static double edge_before(const struct sample_query *query, double part)
+{
+    return query->radius - fabs(query->radius) * part;
+}
+
 /* Each k's queries share two histograms. The first query has a point right on an edge of each. */
 static void add_test_queries(struct range_test *test)
 {
     uint32_t count = 2 * test->fixture->test->queries;
     for (const struct sample_query *queries = test->queries; queries < test->end;
          queries += count) {
-        const double few[FEW_EDGES] = {queries->radius / 2, queries->radius, INFINITY};
+        const double few[FEW_EDGES] = {edge_before(queries, 0.5), queries->radius, INFINITY};
         double many[MANY_EDGES];
         for (int i = 0; i < MANY_EDGES; i++)
-            many[i] = queries->radius * (i / 128.0);
+            many[i] = edge_before(queries, 1 - i / 128.0);
         add_histogram(test, queries, count, 1, few, FEW_EDGES);
         add_histogram(test, queries, count, 1, many, MANY_EDGES);
     }
@@ -123,6 +150,8 @@ const struct op pair_count_op = {
     .scratch = RANGE_SCRATCH,
     .compile = compile_kernels,
     .run = run,
+    .compile_flat = compile_flat,
+    .run_flat = run_flat,
     .test = test_against_scan,
     .trial = range_trial,
 };

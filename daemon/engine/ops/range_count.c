@@ -1,4 +1,5 @@
 /* OP_RANGE_COUNT: how many points are in each query's key range, which is a ball. */
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/selftest/range_test.h"
@@ -27,6 +28,21 @@ static bool run(struct exec *exec)
     return true;
 }
 
+static bool compile_flat(const struct compilation *compilation)
+{
+    return flat_compile(compilation, &flat_ranges_source);
+}
+
+static bool count_in_flat(struct exec *exec)
+{
+    return flat_scan_ranges(exec, CALL(flat_count, .flat = {.count = 0}));
+}
+
+static bool run_flat(struct exec *exec)
+{
+    return exec_clear_results(exec) && flat_pass(exec, count_in_flat) && exec_download(exec);
+}
+
 static void add_test_queries(struct range_test *test)
 {
     for (const struct sample_query *query = test->queries; query < test->end; query++) {
@@ -53,6 +69,8 @@ const struct op range_count_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
+    .compile_flat = compile_flat,
+    .run_flat = run_flat,
     .test = test_against_scan,
     .trial = range_trial,
 };

@@ -1,6 +1,7 @@
 /* OP_RANGE_LIST: the points in each query's key range, in order unless it has more than MAX_K
  * results. A range without room for them all gets none. The bits of the first key of a range that
  * gets none are its count of points. */
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/ops/range.h"
 #include "daemon/engine/ops/select.h"
@@ -22,6 +23,22 @@ static bool run(struct exec *exec)
     return exec_clear_used(exec, BUF_FILLED) &&
            chunk_scan_pass(exec, CHUNK_IN_KEY_RANGE, list_points) && select_sort(exec) &&
            exec_download(exec);
+}
+
+static bool compile_flat(const struct compilation *compilation)
+{
+    return flat_compile(compilation, &flat_ranges_source) && select_compile_sort(compilation);
+}
+
+static bool list_in_flat(struct exec *exec)
+{
+    return flat_scan_ranges(exec, CALL(flat_list, .filled = exec_buffer(exec, BUF_FILLED)));
+}
+
+static bool run_flat(struct exec *exec)
+{
+    return exec_clear_used(exec, BUF_FILLED) && flat_pass(exec, list_in_flat) &&
+           select_sort(exec) && exec_download(exec);
 }
 
 static void add_test_queries(struct range_test *test)
@@ -55,6 +72,8 @@ const struct op range_list_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
+    .compile_flat = compile_flat,
+    .run_flat = run_flat,
     .test = test_against_scan,
     .trial = range_trial,
 };

@@ -64,7 +64,7 @@ static void measure_scratch(const struct tree_shape *shape, size_t sizes[SCRATCH
 uint64_t builder_scratch_size(const struct device_info *device, const struct strategy *strategy,
                               const struct tree_shape *shape)
 {
-    if (!device_matches_host(device) || shape->points == 0 ||
+    if (!device_matches_host(device) || shape->points == 0 || shape->flat ||
         !tristate_resolve(strategy->building, device->gpu && shape->points >= MIN_POINTS))
         return 0;
     size_t sizes[SCRATCHES], size = 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/engine/opencl/copy.h"
+#include "daemon/engine/ops/flat.h"
 #include "daemon/engine/ops/flush.h"
 #include "daemon/engine/residency/chunk_cache.h"
 
@@ -47,11 +48,22 @@ static bool place_parts(const struct device *device, void *const *parts, const s
 
 /* ---- A tree in device memory ---- */
 
+static size_t packed_points_size(const struct tree_shape *shape)
+{
+    return shape->flat ? flat_codes_size(shape) : points_f16_size(shape);
+}
+
+static size_t packed_scales_size(const struct tree_shape *shape)
+{
+    return shape->flat ? flat_terms_size(shape) : leaf_scales_size(shape);
+}
+
 size_t device_tree_size(const struct device_info *device, const struct tree_shape *shape,
                         const struct strategy *strategy)
 {
-    bool has_f16 = flush_choose_filter(device, shape, strategy) == FILTER_F16;
-    return shape->size + (has_f16 ? leaf_scales_size(shape) + points_f16_size(shape) : 0);
+    if (!shape->flat && flush_choose_filter(device, shape, strategy) != FILTER_F16)
+        return shape->size;
+    return shape->size + packed_points_size(shape) + packed_scales_size(shape);
 }
 
 /* A far query is twice as far from the centre as any of the points that were tried. */
@@ -67,16 +79,18 @@ static cl_uint far_margin(const struct tree *tree)
     return words[tree->shape.type == SCALAR_F64];
 }
 
-/* The float16 copy is made on the device, so that a tree is the same for every device. */
+/* The filter's copy is made on the device, so that an index is the same for every device. */
 bool device_tree_finish(struct device_tree *tree, const struct tree_shape *shape,
                         cl_command_queue queue, struct error *error)
 {
     tree->shape = *shape;
+    if (tree->pack != NULL && shape->flat)
+        return flat_quantise(tree, queue, error);
     return tree->pack == NULL ||
            program_launch(tree->pack->program, queue,
                           CALL(pack_f16, .tiles = tree->parts[TREE_TILES],
-                               .point_count = shape->points, .leaf_scales = tree->leaf_scales,
-                               .points_f16 = tree->points_f16),
+                               .point_count = shape->points, .leaf_scales = tree->packed_scales,
+                               .points_f16 = tree->packed_points),
                           shape->leaves, tree->pack->grid.group, error);
 }
 
@@ -97,13 +111,13 @@ static bool fill_tree(struct device_tree *self, const struct tree *tree, bool is
                                    UPLOADING, error)
                        : place_parts(device, tree->parts, shape.part_size, self->parts, TREE_PARTS,
                                      error);
-    if (ok && pack != NULL)
-        ok = opencl_ok(
-                 opencl_claim(device->context, queue, leaf_scales_size(&shape), &self->leaf_scales),
-                 UPLOADING, error) &&
-             opencl_ok(
-                 opencl_claim(device->context, queue, points_f16_size(&shape), &self->points_f16),
-                 UPLOADING, error);
+    if (ok && pack != NULL && packed_points_size(&shape) > 0)
+        ok = opencl_ok(opencl_claim(device->context, queue, packed_scales_size(&shape),
+                                    &self->packed_scales),
+                       UPLOADING, error) &&
+             opencl_ok(opencl_claim(device->context, queue, packed_points_size(&shape),
+                                    &self->packed_points),
+                       UPLOADING, error);
     ok = ok && (is_entry || device_tree_finish(self, &shape, queue, error));
     return close_queue(queue, ok, error);
 }
@@ -153,8 +167,8 @@ void device_tree_destroy(struct device_tree *tree)
         opencl_release(tree->parts[part]);
     opencl_release(tree->positions);
     opencl_release(tree->labels);
-    opencl_release(tree->leaf_scales);
-    opencl_release(tree->points_f16);
+    opencl_release(tree->packed_scales);
+    opencl_release(tree->packed_points);
     free(tree);
 }
 
@@ -195,7 +209,9 @@ static bool upload_tree(struct resident *resident, const struct dataset *data,
                         struct error *error)
 {
     const struct kernel *pack =
-        resident->filter == FILTER_F16 ? op_kernels_find(kernels, &pack_f16_kernel, 0) : NULL;
+        resident->filter == FILTER_F16    ? op_kernels_find(kernels, &pack_f16_kernel, 0)
+        : resident->filter == FILTER_INT8 ? op_kernels_find(kernels, &flat_quantise_kernel, 0)
+                                          : NULL;
     if (chunking.leaves == 0)
         return upload_whole_tree(resident, data, pack, error);
     resident->top_tree = chunk_top_tree(data->tree, chunking.leaves);
@@ -234,6 +250,7 @@ static const struct resident_kind {
                    const struct op_kernels *kernels, struct error *error);
 } kinds[INDEX_KINDS] = {
     [INDEX_KDTREE] = {&knn_op, kernel_shape_of_tree, upload_tree},
+    [INDEX_FLAT] = {&knn_op, kernel_shape_of_tree, upload_tree},
     [INDEX_INVERTED] = {&match_op, kernel_shape_of_corpus, upload_corpus},
 };
 
@@ -243,6 +260,11 @@ const struct op *default_op(const struct dataset *data)
 }
 
 /* ---- Residents ---- */
+
+static bool uses_filter(const struct op *op, const struct tree_shape *shape)
+{
+    return shape->flat ? op_has(op, IN_POINTS) : op->flushes;
+}
 
 static struct resident *allocate(struct target target, const struct tree_shape *shape,
                                  const struct op *op, struct error *error)
@@ -256,8 +278,10 @@ static struct resident *allocate(struct target target, const struct tree_shape *
     resident->strategy = target.strategy;
     resident->verifier = target.verifier;
     resident->shape = *shape;
-    if (op->flushes)
-        resident->filter = flush_choose_filter(&target.device->info, shape, target.strategy);
+    if (uses_filter(op, shape))
+        resident->filter = shape->flat
+                               ? FILTER_INT8
+                               : flush_choose_filter(&target.device->info, shape, target.strategy);
     return resident;
 }
 
@@ -266,7 +290,7 @@ bool resident_compile(struct resident *resident, const struct op *op, struct err
     const struct variant variant = {
         .op = op->id,
         .backend = resident->strategy->backend,
-        .filter = op->flushes ? resident->filter : FILTER_NONE,
+        .filter = uses_filter(op, &resident->shape) ? resident->filter : FILTER_NONE,
         .shape = resident->shape,
     };
     return op_kernels_compile(&resident->kernels[op->id], resident->device, &variant,

@@ -5,7 +5,7 @@
 
 #include "daemon/engine/compile.h"
 
-/* A k-d tree, or one chunk of it, in device memory. */
+/* A k-d tree or a flat index, or one chunk of it, in device memory. */
 struct device_tree {
     struct device *device;
     struct tree_shape shape;
@@ -17,8 +17,9 @@ struct device_tree {
     uint32_t rows;
     cl_mem positions, labels;
 
-    /* For FILTER_F16, or else NULL: the float16 copy, and the kernel that makes it. */
-    cl_mem leaf_scales, points_f16;
+    /* For FILTER_F16 and FILTER_INT8, or else NULL: their copy of the points, what each leaf or
+     * point needs besides, and the kernel that makes both. */
+    cl_mem packed_points, packed_scales;
     const struct kernel *pack;
 };
 
@@ -65,7 +66,8 @@ struct resident {
     enum filter filter;
     struct op_kernels kernels[OP_COUNT];
 
-    /* INDEX_KDTREE. In chunks, `tree` is the top tree, which has a box for each chunk. */
+    /* INDEX_KDTREE and INDEX_FLAT. In chunks, `tree` is the top tree, which has a box for each
+     * chunk. */
     struct device_tree *tree;
     struct tree *top_tree;
     struct chunk_cache *cache;
@@ -76,9 +78,9 @@ struct resident {
 };
 
 /* Compiles `op`, and uploads the data. That is borrowed for the resident's life: a device that is
- * the host reads it where it lies. A chunk cache starts empty. A tree has a filter only if that op
- * flushes. `built` is NULL, or the whole tree as this device has built it: that is taken, even by a
- * failure, and spares the upload. */
+ * the host reads it where it lies. A chunk cache starts empty. It has a filter only if that op
+ * uses one. `built` is NULL, or the whole tree as this device has built it: that is taken, even by
+ * a failure, and spares the upload. */
 struct resident *resident_create(struct target target, const struct dataset *data,
                                  struct chunking chunking, const struct op *op,
                                  struct device_tree *built, struct error *error);

@@ -151,8 +151,11 @@ static uint32_t draw_results(struct convert_test *self)
         uint32_t count = tree_has_row(data->tree, row) ? found : 0;
         for (uint32_t rank = 0; rank < k; rank++, result++) {
             ids[result] = rank < found ? (uint32_t)random_below(random, data->tree->rows) : NO_ID;
-            double key = fabs(draw_number(random, 4.0001));
-            scalar_set(type, batch->keys, result, key);
+            double number = draw_number(random, 4.0001);
+            double key =
+                scalar_round(type, self->space->metric == METRIC_DOT ? number : fabs(number)) + 0;
+            uint64_t bits = key_bits(&self->fixture->converter, key);
+            memcpy((char *)batch->keys + result * scalar_size(type), &bits, scalar_size(type));
             if (starts[REPLY_COUNTS] == NO_ARRAY) {
                 expect_key(self, row, count == k ? key : INFINITY);
             } else if (rank < count) {

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "base/resources.h"
+#include "daemon/index/flat/flat.h"
 
 #define USUAL_PAIRS 65536
 #define RUBBISH 0xdeadbeef
@@ -30,9 +31,10 @@ static bool build_tree(struct fixture *fixture, struct error *error)
     fixture->random_after_points = fixture->random;
     fixture->queries.space = fixture->points.space;
     fixture->converter = key_converter_for(&fixture->points.space);
-    fixture->data.kind = &kdtree_kind;
+    fixture->data.kind = test->flat ? &flat_kind : &kdtree_kind;
     fixture->data.tree =
-        tree_build(&fixture->points, test->rotated, cores_available(), NULL, error);
+        test->flat ? flat_build(&fixture->points, cores_available(), error)
+                   : tree_build(&fixture->points, test->rotated, cores_available(), NULL, error);
     return fixture->data.tree != NULL;
 }
 
@@ -137,7 +139,8 @@ bool fixture_find_boundary(const struct fixture *fixture, const void *coordinate
     uint32_t count = scan_nearest(&fixture->points, &query, keys, (uint32_t *)(keys + k));
     *radius = count == 0 ? 1
                          : scan_distance(&fixture->points,
-                                         scalar_get(fixture->converter.type, keys, count - 1));
+                                         key_get(fixture->converter.metric, fixture->converter.type,
+                                                 keys, count - 1));
     free(keys);
     return true;
 }
@@ -182,6 +185,37 @@ bool fixture_search(struct fixture *fixture, struct error *error)
            FAIL(error, ERROR_WRONG_ANSWER, "it took %u steps on chunks", run.chunk_steps);
 }
 
+bool fixture_scan_each_way(struct fixture *fixture, bool (*run)(void *context, struct error *error),
+                           void *context, struct error *error)
+{
+    static const char *const ways[] = {"unfiltered", "filtered", "narrowly filtered"};
+    size_t count = fixture->test->backend == BACKEND_PTX ? 3 : 2;
+    for (size_t way = 0; way < count; way++) {
+        fixture->strategy.quantising = way > 0 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+        fixture->strategy.splitting = way > 1 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
+        if (!run(context, error))
+            return FAIL_IN(error, "%s", ways[way]);
+    }
+    return true;
+}
+
+bool fixture_check_scan(const struct fixture *fixture, uint32_t query, struct error *error)
+{
+    const struct batch *batch = fixture->batch;
+    struct trace trace = fixture_trace(fixture, query);
+    uint32_t points = fixture->points.count;
+    if (points == 0 ||
+        (op_has(batch->op, IN_KEY_RANGES) && key_range_is_empty(&batch->key_ranges[query])))
+        return trace.passes == 0 || FAIL(error, ERROR_WRONG_ANSWER, "it was scanned for nothing");
+    bool is_right = fixture->strategy.quantising == TRISTATE_NEVER
+                        ? trace.passed == points
+                        : !exceeds(trace.passed, fixture->test->pass_limit);
+    return (is_right && trace.passes > 0 && trace.backend == fixture->test->backend) ||
+           FAIL(error, ERROR_WRONG_ANSWER,
+                "backend %u gave %u of %u points exact keys, in %u passes", trace.backend,
+                trace.passed, points, trace.passes);
+}
+
 /* ---- Test cases ---- */
 
 unsigned range_ops(void)
@@ -223,7 +257,10 @@ bool test_case_run(struct device *device, const struct test_case *test, struct e
         if (!ok)
             error_wrap(error, "%s %s%s%s%s, %s%s, %s, %u x %u %s, seed %" PRIu64,
                        backend_tuning(test->backend)->name, ops[id]->name,
-                       test->rotated ? ", rotated" : "", test->quantised ? ", quantised" : "",
+                       test->rotated ? ", rotated"
+                       : test->flat  ? ", flat"
+                                     : "",
+                       test->quantised ? ", quantised" : "",
                        test->chunk_leaves > 0 ? ", in chunks" : "",
                        test->periodic ? "periodic " : "", metric_name(test->metric),
                        sample_name(test->sample), test->rows, test->dimensions,

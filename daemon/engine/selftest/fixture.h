@@ -60,6 +60,13 @@ bool fixture_find_boundary(const struct fixture *fixture, const void *coordinate
  * chunks that the test case expects. */
 bool fixture_search(struct fixture *fixture, struct error *error);
 
+/* For a flat index: runs a test of the batch without the filter, and with each build of it. */
+bool fixture_scan_each_way(struct fixture *fixture, bool (*run)(void *context, struct error *error),
+                           void *context, struct error *error);
+
+/* Checks a query's trace, after such a run on a whole index. */
+bool fixture_check_scan(const struct fixture *fixture, uint32_t query, struct error *error);
+
 /* For a whole index; among chunks, a trace tells only of the last device. */
 static inline struct trace fixture_trace(const struct fixture *fixture, uint32_t query)
 {

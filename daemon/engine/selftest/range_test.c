@@ -167,7 +167,9 @@ static bool check_query(const struct range_test *test, uint32_t row, struct erro
     const struct key_range *range = &batch->key_ranges[row];
     enum scalar type = test->fixture->converter.type;
     size_t first = range->first_result, offset = first * scalar_size(type);
-    if (test->fixture->test->chunk_leaves == 0 && !check_trace(test, row, error))
+    const struct test_case *given = test->fixture->test;
+    if (given->chunk_leaves == 0 && !(given->flat ? fixture_check_scan(test->fixture, row, error)
+                                                  : check_trace(test, row, error)))
         return false;
     if (batch->op->output == OUT_COUNTS)
         return batch->counts[row] == test->lengths[row] ||
@@ -176,7 +178,7 @@ static bool check_query(const struct range_test *test, uint32_t row, struct erro
     if (batch->op->output == OUT_TOTALS)
         return true;
     uint64_t count = 0;
-    if (test->lengths[row] == 0 && range->results > 0)
+    if (batch->op == &range_list_op && test->lengths[row] == 0 && range->results > 0)
         memcpy(&count, (char *)batch->keys + offset, scalar_size(type));
     if (count != test->totals[row])
         return FAIL(error, ERROR_WRONG_ANSWER,
@@ -187,8 +189,27 @@ static bool check_query(const struct range_test *test, uint32_t row, struct erro
                         test->lengths[row], test->keys + offset, test->ids + first, error);
 }
 
+static bool search_and_check(void *context, struct error *error)
+{
+    const struct range_test *test = context;
+    const struct batch *batch = test->batch;
+    if (!fixture_search(test->fixture, error))
+        return false;
+    for (uint32_t row = 0; row < batch->used.queries; row++) {
+        if (!check_query(test, row, error))
+            return FAIL_IN(error, "query %u", row);
+    }
+    for (uint32_t i = 0; batch->op->output == OUT_TOTALS && i < batch->used.results; i++) {
+        if (batch->totals[i] != test->totals[i])
+            return FAIL(error, ERROR_WRONG_ANSWER,
+                        "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
+                        batch->totals[i], test->totals[i]);
+    }
+    return true;
+}
+
 /* Only the case's seed decides which run is routed, and which is flushed. */
-static bool run_and_check(struct range_test *test, bool split, struct error *error)
+static bool check_traversal(struct range_test *test, bool split, struct error *error)
 {
     struct fixture *fixture = test->fixture;
     const struct test_case *given = fixture->test;
@@ -197,25 +218,22 @@ static bool run_and_check(struct range_test *test, bool split, struct error *err
     fixture->strategy.splitting = split ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     fixture->strategy.routing = split == given->seed % 2 ? TRISTATE_ALWAYS : TRISTATE_NEVER;
     fixture->strategy.flushing = flushed ? TRISTATE_ALWAYS : TRISTATE_NEVER;
-    if (!fixture_search(fixture, error))
-        return false;
+    if (!search_and_check(test, error))
+        return FAIL_IN(error, "%s, %s", split ? "split" : "whole",
+                       flushed ? "flushed" : "unflushed");
     uint64_t leaves = 0;
-    for (uint32_t row = 0; row < batch->used.queries; row++) {
-        if (!check_query(test, row, error)) {
-            error_wrap(error, "%s%squery %u", split ? "split " : "", flushed ? "flushed " : "",
-                       row);
-            return false;
-        }
+    for (uint32_t row = 0; row < batch->used.queries; row++)
         leaves += fixture_trace(fixture, row).leaves;
-    }
-    for (uint32_t i = 0; batch->op->output == OUT_TOTALS && i < batch->used.results; i++) {
-        if (batch->totals[i] != test->totals[i])
-            return FAIL(error, ERROR_WRONG_ANSWER,
-                        "total %u is %" PRIu64 " pairs, but a scan finds %" PRIu64, i,
-                        batch->totals[i], test->totals[i]);
-    }
     return !(flushed && given->must_flush && leaves == 0) ||
            FAIL(error, ERROR_WRONG_ANSWER, "no leaf was flushed");
+}
+
+static bool check_each_way(struct range_test *test, struct error *error)
+{
+    if (test->fixture->test->flat)
+        return fixture_scan_each_way(test->fixture, search_and_check, test, error);
+    return check_traversal(test, false, error) &&
+           (test->batch->used.queries > MOST_SPLIT_QUERIES || check_traversal(test, true, error));
 }
 
 bool range_test_run(struct fixture *fixture, const struct op *op,
@@ -226,8 +244,7 @@ bool range_test_run(struct fixture *fixture, const struct op *op,
               make_batch(&test, op, error);
     if (ok)
         add_queries(&test);
-    ok = ok && run_and_check(&test, false, error) &&
-         (test.batch->used.queries > MOST_SPLIT_QUERIES || run_and_check(&test, true, error));
+    ok = ok && check_each_way(&test, error);
     free(test.totals);
     free(test.ids);
     free(test.keys);

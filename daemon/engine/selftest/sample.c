@@ -9,10 +9,22 @@
 const char *sample_name(enum sample sample)
 {
     static const char *const names[SAMPLES] = {
-        "noise",  "lattice",  "duplicates", "sorted", "offset", "underflow",
-        "scales", "outliers", "columns",    "sheet",  "shell",  "brink",
+        "noise",   "lattice", "duplicates", "sorted", "offset", "underflow", "scales",  "outliers",
+        "columns", "sheet",   "shell",      "brink",  "spikes", "clumps",    "lengths", "halves",
     };
     return names[sample];
+}
+
+/* The first column keeps a row's int8 step at 1. Most rows are 0 elsewhere, which holds the
+ * centre there. The rest are just either side of a half, so their rounding errors all lie along the
+ * line between them, as the margin's worst case has it. */
+static double draw_half(uint32_t column, double shared, double noise)
+{
+    if (shared < 0.6)
+        return 0;
+    if (column == 0)
+        return 127;
+    return floor(fmod(1e3 * shared, 3)) + 0.5 + (shared < 0.8 ? -1e-3 : 1e-3) * (1.5 + noise);
 }
 
 /* `along` runs from 0 to 1 through the rows; `shared` is a random number common to the row. */
@@ -40,6 +52,14 @@ static double draw(enum sample sample, bool f32, uint32_t column, double along, 
     case SAMPLE_SHEET:
         return 50 + shared * cos(column + 1) + fmod(1e4 * shared, 1) * sin(2 * column + 1) +
                1e-3 * noise;
+    case SAMPLE_SPIKES:
+        return noise * (column % 29 == 1 ? 300 : 1);
+    case SAMPLE_CLUMPS:
+        return sin((floor(3 * shared) + 1) * (column + 1)) + 1e-4 * noise;
+    case SAMPLE_LENGTHS:
+        return noise * pow(1e6, shared);
+    case SAMPLE_HALVES:
+        return draw_half(column, shared, noise);
     default:
         return noise;
     }

@@ -17,8 +17,15 @@ enum sample {
     SAMPLE_SHEET,      /* thin, and tilted against every column */
     SAMPLE_SHELL,      /* points around the queries, all at the same distance but for rounding */
     SAMPLE_BRINK,      /* one place, and queries whose rotated key to it is 0, give or take */
+    SAMPLE_SPIKES,     /* a few columns far larger than the rest */
+    SAMPLE_CLUMPS,     /* a few places, each with thousands of points that int8 cannot tell apart */
+    SAMPLE_LENGTHS,    /* rows whose lengths vary by a factor of a million */
+    SAMPLE_HALVES,     /* rows that int8 rounds by half a step, all the same way */
     SAMPLES,
 };
+
+/* So many are for any index. The rest aim at the int8 filter. */
+#define TREE_SAMPLES SAMPLE_SPIKES
 
 const char *sample_name(enum sample sample);
 

@@ -22,7 +22,7 @@ static void record(struct outcomes *outcomes, bool passed, const struct error *e
 bool self_test(struct device *device, enum backend backend, struct error *error)
 {
     static const uint32_t ks[] = {1, 10, 32, 100, MAX_KNN_K, 0}, range_ks[] = {10, 2000, 0};
-    static const uint32_t bins[] = {20, 40000, 0};
+    static const uint32_t bins[] = {20, 40000, 0}, flat_ks[] = {10, 300, 0};
     const struct test_case shapes[] = {
         {.dimensions = 3, .ops = OP_BIT(OP_KNN), .ks = ks},
         {.dimensions = 17, .ops = OP_BIT(OP_KNN), .ks = ks, .rotated = true},
@@ -41,6 +41,15 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
          .shares = 2,
          .cache_entries = 2},
         {.dimensions = 3, .ops = OP_BIT(OP_BUILD)},
+        {.dimensions = 17,
+         .ops = OP_BIT(OP_KNN) | OP_BIT(OP_RANGE_LIST),
+         .ks = flat_ks,
+         .flat = true},
+        {.dimensions = 17,
+         .ops = OP_BIT(OP_KNN),
+         .ks = flat_ks,
+         .flat = true,
+         .metric = METRIC_DOT},
     };
     const struct device_info *info = &device->info;
     struct outcomes outcomes = {0};
@@ -54,9 +63,11 @@ bool self_test(struct device *device, enum backend backend, struct error *error)
             test.backend = backend;
             test.type = type;
             test.rows = 40009;
-            test.queries = test.ks == range_ks ? 2 : 5;
-            test.quantised = test.dimensions >= backend_tuning(backend)->f16_dimensions;
-            for (test.sample = 0; test.sample < SAMPLES; test.sample++) {
+            test.queries = test.ks == range_ks || test.flat ? 2 : 5;
+            test.quantised =
+                !test.flat && test.dimensions >= backend_tuning(backend)->f16_dimensions;
+            for (test.sample = 0; test.sample < (test.flat ? SAMPLES : TREE_SAMPLES);
+                 test.sample++) {
                 test.seed = seed++;
                 bool subnormal = test.sample == SAMPLE_UNDERFLOW || test.sample == SAMPLE_SCALES ||
                                  test.sample == SAMPLE_BRINK;

@@ -21,7 +21,7 @@ struct test_case {
     uint32_t dimensions; /* as they are given */
     enum sample sample;
     uint32_t rows;
-    bool periodic, rotated;
+    bool periodic, rotated, flat;
     bool quantised, unflushed; /* the float16 filter; or no flush at all */
     /* Unless `chunk_leaves` is 0, the tree is cut into chunks of that many leaves. Those are
      * divided into `shares`, as if each were a device with a cache of `cache_entries`. */
@@ -49,10 +49,10 @@ struct test_case {
     bool must_flush;    /* at least one query, when it is forced to */
     bool may_fit_slice; /* otherwise, with a `slice`, each batch must take several */
     /* Unless one of these is 0, no query may exceed it. */
-    uint32_t tile_limit;   /* in a walk or a count; lists have more, by what they find */
-    uint32_t leaf_limit;   /* in k-NN's flush */
-    uint32_t group8_limit; /* that pass its filter */
-    uint32_t step_limit;   /* on chunks, by a whole batch */
+    uint32_t tile_limit; /* in a walk or a count; lists have more, by what they find */
+    uint32_t leaf_limit; /* in k-NN's flush */
+    uint32_t pass_limit; /* groups of 8 that pass its filter, or points that pass a flat one */
+    uint32_t step_limit; /* on chunks, by a whole batch */
 };
 
 /* The ops that make a range traversal. */

@@ -20,8 +20,8 @@
 #define FEW_DIMENSIONS 32
 #define MOST_QUERIES 4
 
-static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN,
-                                               METRIC_CHEBYSHEV};
+static const enum metric metric_with[NORMS] = {METRIC_EUCLIDEAN, METRIC_MANHATTAN, METRIC_CHEBYSHEV,
+                                               METRIC_DOT};
 
 bool trial_on_tree(struct device *device, const struct variant *variant, bool is_warm_up,
                    const uint32_t *ks, struct error *error)
@@ -33,6 +33,7 @@ bool trial_on_tree(struct device *device, const struct variant *variant, bool is
         .ops = OP_BIT(variant->op),
         .most_columns = 3,
         .rotated = shape->rotated,
+        .flat = shape->flat,
         .unflushed = variant->filter == FILTER_NONE,
         .quantised = variant->filter == FILTER_F16,
         .periodic = shape->periodic,
@@ -86,12 +87,18 @@ struct variant_name variant_name(const struct variant *variant)
         snprintf(name.text, sizeof name.text, "%s", ops[variant->op]->name);
     else if (!op_has(ops[variant->op], IN_POINTS))
         snprintf(name.text, sizeof name.text, "%s (%s%s)", ops[variant->op]->name,
-                 scalar_name(shape->type), shape->periodic ? ", periodic" : "");
+                 scalar_name(shape->type),
+                 shape->periodic ? ", periodic"
+                 : shape->flat   ? ", flat"
+                                 : "");
     else
         snprintf(name.text, sizeof name.text, "%s (%s, %u dimensions, %s%s%s%s)",
                  ops[variant->op]->name, scalar_name(shape->type), shape->dimensions,
                  metric_name(metric_with[shape->norm]), shape->periodic ? ", periodic" : "",
-                 shape->rotated ? ", rotated" : "", shape->chunked ? ", in chunks" : "");
+                 shape->rotated ? ", rotated"
+                 : shape->flat  ? ", flat"
+                                : "",
+                 shape->chunked ? ", in chunks" : "");
     return name;
 }
 

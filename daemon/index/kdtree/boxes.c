@@ -120,8 +120,8 @@ void boxes_extent(const struct tree *tree, double *lowest, double *highest)
 {
     const struct tree_shape *shape = &tree->shape;
     for (size_t j = 0; j < shape->dimensions; j++) {
-        struct span span = shape->periodic   ? tree->extent[j]
-                           : !shape->rotated ? measure_root(boxes_of(tree), j)
+        struct span span = tree->extent != NULL ? tree->extent[j]
+                           : !shape->rotated    ? measure_root(boxes_of(tree), j)
                            : shape->part_size[TREE_PLAIN_BOXES] > 0
                                ? measure_root(plain_boxes_of(tree), j)
                                : measure_leaf(tree, 0, j);

@@ -69,7 +69,7 @@ bool chunk_cut(struct chunk *chunk, const struct tree *tree, uint32_t leaves, ui
     borrow(chunk, tree, TREE_IDS, 0, first * LEAF * sizeof(uint32_t));
     borrow(chunk, tree, TREE_BOXES, shape->first_leaf * node, first_node * node);
     borrow(chunk, tree, TREE_BOX_IDS, shape->first_leaf * node_ids, first_node * node_ids);
-    borrow(chunk, tree, TREE_PERIODS, 0, 0);
+    borrow(chunk, tree, shape->flat ? TREE_BASIS : TREE_PERIODS, 0, 0);
     if (shape->first_leaf == 0)
         return true;
 
@@ -127,7 +127,8 @@ struct tree *chunk_top_tree(const struct tree *tree, uint32_t leaves)
             memcpy(top->parts[shared[i]], tree->parts[shared[i]], shape.part_size[shared[i]]);
     }
     uint32_t chunks = chunk_count(&tree->shape, leaves);
-    enclose_leaves(boxes_of(top), 0, chunks, boxes_of(tree), &tree->shape, 0, leaves);
+    if (!shape.flat)
+        enclose_leaves(boxes_of(top), 0, chunks, boxes_of(tree), &tree->shape, 0, leaves);
     if (shape.rotated)
         enclose_leaves(plain_boxes_of(top), 0, chunks, plain_boxes_of(tree), &tree->shape, 0,
                        leaves);

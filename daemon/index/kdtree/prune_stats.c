@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/random.h"
+#include "daemon/index/flat/flat.h"
 #include "daemon/index/kdtree/boxes.h"
 #include "daemon/index/kdtree/pca.h"
 #include "daemon/index/quickselect.h"
@@ -163,12 +164,15 @@ static bool rotation_pays(const struct points *points, unsigned threads)
     return pays;
 }
 
-struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+struct tree_shape tree_choose_shape(const struct points *points, struct shape_choice choice,
                                     unsigned threads)
 {
+    if (flat_is_chosen(points, choice.flatness))
+        return flat_shape(&points->space, points->count);
+    enum tristate rotation = choice.rotation;
     struct tree_shape plain = tree_shape(&points->space, points->count, false);
     bool rotated =
-        tree_is_euclidean(&plain) &&
+        tree_has_margins(&plain) &&
         tristate_resolve(rotation, rotation == TRISTATE_AUTO && rotation_pays(points, threads));
     return tree_shape(&points->space, points->count, rotated);
 }

@@ -18,6 +18,34 @@ struct tree_shape tree_shape(const struct space *space, uint32_t points, bool ro
     return tree_reshape(&like, points);
 }
 
+static void measure_tree_parts(struct tree_shape *shape)
+{
+    for (size_t most = 1; most < shape->leaves; most *= TILE) {
+        shape->first_leaf += (uint32_t)most;
+        shape->levels++;
+    }
+    shape->split_levels = MIN(shape->height, MAX_SPLIT_LEVELS);
+
+    size_t dimensions = shape->dimensions;
+    size_t scalar = scalar_size(shape->type), nodes = (size_t)shape->first_leaf + shape->leaves;
+    shape->part_size[TREE_TILES] = (size_t)shape->tiles * TILE * dimensions * scalar;
+    shape->part_size[TREE_IDS] = (size_t)shape->tiles * TILE * sizeof(uint32_t);
+    shape->part_size[TREE_BOXES] = nodes * TILE * 2 * shape->axes * scalar;
+    shape->part_size[TREE_BOX_IDS] = nodes * TILE * sizeof(uint32_t);
+    shape->part_size[TREE_SPLITS] = (2 * scalar) << shape->split_levels;
+    shape->part_size[TREE_BASIS] = shape->rotated ? scalar * dimensions * BASIS_ROW : 0;
+    shape->part_size[TREE_PLAIN_BOXES] =
+        shape->rotated ? scalar * shape->first_leaf * TILE * 2 * dimensions : 0;
+    shape->part_size[TREE_PERIODS] = shape->periodic ? scalar * dimensions : 0;
+}
+
+static void measure_flat_parts(struct tree_shape *shape)
+{
+    shape->part_size[TREE_TILES] = shape->points * tree_row_size(shape);
+    shape->part_size[TREE_IDS] = shape->points * sizeof(uint32_t);
+    shape->part_size[TREE_BASIS] = CENTRE_SIZE(shape->dimensions) * scalar_size(shape->type);
+}
+
 struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points)
 {
     uint32_t dimensions = like->dimensions;
@@ -29,29 +57,15 @@ struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points)
         .periodic = like->periodic,
         .points = points,
         .rotated = rotated,
+        .flat = like->flat,
+        .levels = 1,
     };
     shape.axes = rotated ? pca_axes(dimensions) : dimensions;
     shape.tiles = points == 0 ? 1 : (points - 1) / TILE + 1;
     shape.leaves = (shape.tiles - 1) / TILE + 1;
-    shape.levels = 1;
-    for (size_t most = 1; most < shape.leaves; most *= TILE) {
-        shape.first_leaf += (uint32_t)most;
-        shape.levels++;
-    }
     while (1U << shape.height < shape.leaves)
         shape.height++;
-    shape.split_levels = MIN(shape.height, MAX_SPLIT_LEVELS);
-
-    size_t scalar = scalar_size(shape.type), nodes = (size_t)shape.first_leaf + shape.leaves;
-    shape.part_size[TREE_TILES] = (size_t)shape.tiles * TILE * dimensions * scalar;
-    shape.part_size[TREE_IDS] = (size_t)shape.tiles * TILE * sizeof(uint32_t);
-    shape.part_size[TREE_BOXES] = nodes * TILE * 2 * shape.axes * scalar;
-    shape.part_size[TREE_BOX_IDS] = nodes * TILE * sizeof(uint32_t);
-    shape.part_size[TREE_SPLITS] = (2 * scalar) << shape.split_levels;
-    shape.part_size[TREE_BASIS] = rotated ? scalar * dimensions * BASIS_ROW : 0;
-    shape.part_size[TREE_PLAIN_BOXES] =
-        rotated ? scalar * shape.first_leaf * TILE * 2 * dimensions : 0;
-    shape.part_size[TREE_PERIODS] = shape.periodic ? scalar * dimensions : 0;
+    (shape.flat ? measure_flat_parts : measure_tree_parts)(&shape);
     for (int part = 0; part < TREE_PARTS; part++)
         shape.size += shape.part_size[part];
     return shape;
@@ -66,8 +80,9 @@ struct tree *tree_allocate(const struct tree_shape *shape, uint32_t rows)
         return NULL;
     *tree = (struct tree){.shape = *shape, .rows = rows};
     tree->positions = pages_allocate(((size_t)rows + 1) * sizeof *tree->positions);
-    tree->extent = shape->periodic ? calloc(shape->dimensions, sizeof *tree->extent) : NULL;
-    bool whole = tree->positions != NULL && (tree->extent != NULL || !shape->periodic);
+    bool has_extent = shape->periodic || shape->flat;
+    tree->extent = has_extent ? calloc(shape->dimensions, sizeof *tree->extent) : NULL;
+    bool whole = tree->positions != NULL && (tree->extent != NULL || !has_extent);
     for (int part = 0; whole && part < TREE_PARTS; part++) {
         if (shape->part_size[part] == 0)
             continue;

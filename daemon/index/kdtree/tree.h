@@ -1,5 +1,8 @@
 /* The k-d tree as it lies in memory, on the host and on every device. Immutable once built.
- * kernels/layout.h describes the layout. */
+ * kernels/layout.h describes the layout.
+ *
+ * A flat index is held, stored on devices and cut into chunks in the same way, as a tree that has
+ * only leaves: see flat/flat.h. */
 #ifndef DAEMON_INDEX_KDTREE_TREE_H
 #define DAEMON_INDEX_KDTREE_TREE_H
 
@@ -15,13 +18,14 @@
 
 /* The arrays that a device holds. Stored files have them in this order. */
 enum tree_part {
-    TREE_TILES,   /* [tile][dimension][lane]: coordinates */
+    TREE_TILES,   /* [tile][dimension][lane]: coordinates; if flat, [point][dimension] */
     TREE_IDS,     /* [tile][lane] */
     TREE_BOXES,   /* [node][axis][low, high][lane] */
     TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
     TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
-    TREE_BASIS,   /* see pca.h; empty unless the tree is rotated */
-    TREE_PLAIN_BOXES, /* likewise; [node above the leaves][dimension][low, high][lane] */
+    TREE_BASIS,   /* see pca.h; empty unless the tree is rotated, or is flat and has its centre here
+                   */
+    TREE_PLAIN_BOXES, /* if rotated: [node above the leaves][dimension][low, high][lane] */
     TREE_PERIODS,     /* [dimension]; empty unless the space is periodic */
     TREE_PARTS,
 };
@@ -32,7 +36,7 @@ struct tree_shape {
     enum norm norm;
     bool periodic;
     uint32_t points;
-    bool rotated;
+    bool rotated, flat;
     bool chunked;                   /* it is a chunk of a larger tree, or their top tree */
     uint32_t axes;                  /* of its boxes and planes */
     uint32_t tiles, leaves, levels; /* never 0, even without points */
@@ -77,24 +81,37 @@ struct tree {
     void *parts[TREE_PARTS];
     uint32_t rows;
     uint32_t *positions; /* [row]: tile * TILE + lane, or NO_ID for a skipped row */
-    struct span *extent; /* [dimension], if it is periodic: see boxes_measure_periodic() */
+    struct span *extent; /* [dimension], if it is flat or periodic, as no root shows it then */
 };
 
-/* A tree may be rotated only if it is Euclidean, as below. */
+/* A tree may be rotated only if tree_has_margins(). */
 struct tree_shape tree_shape(const struct space *space, uint32_t points, bool rotated);
 
 /* A shape like that one, with that many points. */
 struct tree_shape tree_reshape(const struct tree_shape *like, uint32_t points);
 
-/* Whether the key is the squared length of a straight line, as rotated boxes and the float16 filter
- * assume. */
+/* Whether the key is the squared length of a straight line. */
 static inline bool tree_is_euclidean(const struct tree_shape *shape)
 {
     return shape->norm == NORM_SQUARES && !shape->periodic;
 }
 
-/* The shape that suits the points: rotated to their principal axes, if that prunes better. */
-struct tree_shape tree_choose_shape(const struct points *points, enum tristate rotation,
+#define MAX_MARGIN_DIMENSIONS 1024
+
+/* Whether docs/exactness.md has margins for its rotated boxes, and for its float16 filter. */
+static inline bool tree_has_margins(const struct tree_shape *shape)
+{
+    return tree_is_euclidean(shape) && shape->dimensions <= MAX_MARGIN_DIMENSIONS;
+}
+
+/* Only tests and benchmarks force either. */
+struct shape_choice {
+    enum tristate flatness, rotation;
+};
+
+/* The shape that suits the points: flat if no tree would prune them, or else rotated to their
+ * principal axes if that prunes better. */
+struct tree_shape tree_choose_shape(const struct points *points, struct shape_choice choice,
                                     unsigned threads);
 
 static inline size_t tree_row_size(const struct tree_shape *shape)
@@ -110,7 +127,10 @@ static inline size_t tree_side_at(size_t axes, size_t box, size_t axis)
 
 static inline double tree_get(const struct tree *tree, size_t position, size_t dimension)
 {
-    size_t at = (position / TILE * tree->shape.dimensions + dimension) * TILE + position % TILE;
+    size_t dimensions = tree->shape.dimensions;
+    size_t at = tree->shape.flat
+                    ? position * dimensions + dimension
+                    : (position / TILE * dimensions + dimension) * TILE + position % TILE;
     return scalar_get(tree->shape.type, tree->parts[TREE_TILES], at);
 }
 

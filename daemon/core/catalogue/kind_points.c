@@ -1,5 +1,5 @@
-/* The k-d tree as a kind of index: points are collected, checked for underflow, and built into a
- * tree, which can be cut into chunks. */
+/* The kinds of index that hold points. Those are collected, checked for underflow, and built into a
+ * k-d tree or a flat index, either of which can be cut into chunks. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "daemon/core/catalogue/kind.h"
+#include "daemon/index/flat/flat.h"
 #include "daemon/index/kdtree/boxes.h"
 #include "daemon/index/kdtree/chunk.h"
 
@@ -16,7 +17,7 @@
 static const enum metric_code metric_codes[METRICS] = {
     [METRIC_EUCLIDEAN] = METRIC_CODE_EUCLIDEAN, [METRIC_MANHATTAN] = METRIC_CODE_MANHATTAN,
     [METRIC_CHEBYSHEV] = METRIC_CODE_CHEBYSHEV, [METRIC_COSINE] = METRIC_CODE_COSINE,
-    [METRIC_SPHERE] = METRIC_CODE_SPHERE,
+    [METRIC_SPHERE] = METRIC_CODE_SPHERE,       [METRIC_DOT] = METRIC_CODE_DOT,
 };
 
 /* ---- Placement ---- */
@@ -73,8 +74,16 @@ static bool find_metric(enum metric_code code, enum metric *metric, struct error
 
 static struct index_size size_of(struct tree_shape shape, uint32_t rows, bool is_growing)
 {
-    return (struct index_size){dataset_shape_of_tree(shape, rows), tree_build_size(&shape),
+    /* A flat index keeps the points' own memory. */
+    uint64_t build_size = shape.flat ? shape.points * sizeof(uint32_t) : tree_build_size(&shape);
+    return (struct index_size){dataset_shape_of_tree(shape, rows), build_size,
                                .is_growing = is_growing};
+}
+
+/* Until the points are all there, they count as a tree if they could become one. */
+static struct tree_shape likely_shape(const struct space *space, uint32_t points)
+{
+    return flat_is_certain(space) ? flat_shape(space, points) : tree_shape(space, points, false);
 }
 
 /* A box in which nothing wraps is no box. */
@@ -111,8 +120,7 @@ static bool begin(struct upload *upload, const struct upload_spec *spec, struct 
     upload->skip_invalid = spec->skip_invalid;
 
     uint32_t rows = (uint32_t)spec->expected_rows, certain = spec->skip_invalid ? 0 : rows;
-    const struct index_size expected =
-        size_of(tree_shape(space, certain, false), rows, certain == 0);
+    const struct index_size expected = size_of(likely_shape(space, certain), rows, certain == 0);
     return check_support(index, error) && index_would_fit(index, &expected, error) &&
            (points_reserve(&upload->points, certain) || error_no_memory(error));
 }
@@ -131,7 +139,7 @@ static bool append(struct upload *upload, const struct upload_piece *piece, stru
 static struct index_size size_so_far(const struct upload *upload)
 {
     const struct points *points = &upload->points;
-    return size_of(tree_shape(&points->space, points->count, false), points->rows, true);
+    return size_of(likely_shape(&points->space, points->count), points->rows, true);
 }
 
 /* ---- Building ---- */
@@ -185,11 +193,33 @@ static void set_generation(struct dataset *data, const struct points *points)
     dataset_set_generation(data, points->rows, hash_coordinates(points, hash_ids(points, hash)));
 }
 
-static void *hash_upload(void *context)
+/* The hash takes one core as long as a device's whole build or upload, so they go side by side. */
+struct hasher {
+    struct dataset *data;
+    struct points points; /* their arrays are borrowed */
+    pthread_t thread;
+    bool has_thread;
+};
+
+static void *hash_points(void *context)
 {
-    struct upload *upload = context;
-    set_generation(&upload->index->data, &upload->points);
+    struct hasher *hasher = context;
+    set_generation(hasher->data, &hasher->points);
     return NULL;
+}
+
+static void hasher_start(struct hasher *hasher, const struct upload *upload)
+{
+    *hasher = (struct hasher){&upload->index->data, .points = upload->points};
+    hasher->has_thread = pthread_create(&hasher->thread, NULL, hash_points, hasher) == 0;
+}
+
+static void hasher_finish(struct hasher *hasher)
+{
+    if (hasher->has_thread)
+        pthread_join(hasher->thread, NULL);
+    else
+        hash_points(hasher);
 }
 
 /* Sets the index's `built`, if a device that is to hold the whole tree can build it. The host
@@ -215,25 +245,39 @@ static void build_on_device(struct upload *upload)
     }
 }
 
-/* The hash takes one core as long as a device's whole build, so they go side by side. */
 static bool build_tree(void *context, struct error *error)
 {
     struct upload *upload = context;
     struct index *index = upload->index;
-    pthread_t hasher;
-    bool is_hashing = pthread_create(&hasher, NULL, hash_upload, upload) == 0;
+    struct hasher hasher;
+    hasher_start(&hasher, upload);
     build_on_device(upload);
     if (index->built == NULL)
         index->data.tree = tree_build(&upload->points, upload->size.shape.tree.rotated,
                                       cores_available(), &upload->cancel, error);
-    if (is_hashing)
-        pthread_join(hasher, NULL);
-    else
-        hash_upload(upload);
+    hasher_finish(&hasher);
     points_clear(&upload->points); /* first, so that the host never holds both */
     if (index->built != NULL)
         index->data.tree = upload->core->engine->fetch(index->built, &upload->cancel, error);
     return index->data.tree != NULL;
+}
+
+static bool build_flat(void *context, struct error *error)
+{
+    struct upload *upload = context;
+    upload->index->data.tree = flat_adopt(&upload->points, cores_available(), error);
+    return upload->index->data.tree != NULL;
+}
+
+static bool load_flat(struct upload *upload, struct error *error)
+{
+    struct hasher hasher;
+    points_trim(&upload->points);
+    hasher_start(&hasher, upload);
+    bool ok = index_load(upload->index, &upload->size, build_flat, upload, error);
+    hasher_finish(&hasher);
+    points_clear(&upload->points);
+    return ok;
 }
 
 #define UNDERFLOW_REMEDY \
@@ -249,8 +293,7 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
                     "%s, so squared distances may underflow in f32, and %s has no "
                     "float64: " UNDERFLOW_REMEDY,
                     cause, upload->core->engine->name);
-    const struct index_size wider =
-        size_of(tree_shape(&wide, points->count, false), points->rows, true);
+    const struct index_size wider = size_of(likely_shape(&wide, points->count), points->rows, true);
     if (!index_reserve(index, &wider, error))
         return FAIL_IN(error, "%s, so the index must be f64", cause);
     if (!points_widen(points))
@@ -279,10 +322,12 @@ static bool build(struct upload *upload, struct error *error)
 {
     if (!avoid_underflow(upload, error))
         return false;
-    enum tristate rotation = upload->core->engine->rotation;
-    upload->size = size_of(tree_choose_shape(&upload->points, rotation, cores_available()),
-                           upload->points.rows, false);
-    return index_load(upload->index, &upload->size, build_tree, upload, error);
+    const struct tree_shape shape =
+        tree_choose_shape(&upload->points, upload->core->engine->shape_choice, cores_available());
+    upload->index->data.kind = kind_of_tree(&shape);
+    upload->size = size_of(shape, upload->points.rows, false);
+    return shape.flat ? load_flat(upload, error)
+                      : index_load(upload->index, &upload->size, build_tree, upload, error);
 }
 
 /* ---- Migration: periodic axes that are not centred, and squared gaps that underflow ---- */
@@ -360,6 +405,7 @@ static void describe(const struct dataset *data, struct index_info *info)
     info->dimensions = space_columns(space);
     info->points = data->tree->shape.points;
     info->rows = data->tree->rows;
+    info->is_flat = data->tree->shape.flat;
     info->box = data->periods;
     info->coordinate_unit = data->coordinate_unit;
     info->has_bounds = space_keeps_columns(space) && info->points > 0;
@@ -381,7 +427,7 @@ static bool refuse_query(const struct index *index, struct error *error)
                 index->name, metric_name(index->data.space.metric));
 }
 
-const struct kind_ops kdtree_ops = {
+const struct kind_ops point_ops = {
     .begin = begin,
     .append = append,
     .size_so_far = size_so_far,

@@ -1,0 +1,34 @@
+/* The scan of a flat index, for any op: kernels/flat/flat.h has its steps. An op brings the sink.
+ */
+#ifndef DAEMON_ENGINE_OPS_FLAT_H
+#define DAEMON_ENGINE_OPS_FLAT_H
+
+#include "daemon/engine/exec.h"
+#include "daemon/index/flat/flat.h"
+
+/* ---- Preparing an index ---- */
+
+static inline size_t flat_terms_size(const struct tree_shape *shape)
+{
+    return flat_padded_points(shape) * sizeof(cl_float4);
+}
+
+/* Makes the int8 copy and each point's terms, in launches that other queues can get in between. */
+bool flat_quantise(const struct device_tree *tree, cl_command_queue queue, struct error *error);
+
+/* Compiles a scan's kernels, and the source of its sink. */
+bool flat_compile(const struct compilation *compilation, const struct source *sink);
+
+/* ---- Searching it ---- */
+
+/* Runs the batch's k nearest, whether each query has a key range or only its group. */
+bool flat_run_nearest(struct exec *exec);
+
+/* Takes a step on the index, or on each of its chunks, unless no query wants anything. */
+bool flat_pass(struct exec *exec, bool (*step)(struct exec *exec));
+
+/* For such a step: gives a sink every point that may be in each query's key range. That is a kernel
+ * that starts with FLAT_ARGUMENTS, which this fills in. */
+bool flat_scan_ranges(const struct exec *exec, struct kernel_call sink);
+
+#endif

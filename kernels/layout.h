@@ -269,16 +269,15 @@ struct __attribute__((aligned(16))) pair {
  * near 1, and then its reciprocal. */
 #define CENTRE_SIZE(dimensions) ((dimensions) + 2)
 
-/* The most queries that are scanned together, and that one work-group of the filter takes. */
+/* The most queries that are scanned together, and a multiple of what any filter takes at once. */
 #define MAX_SCANNED 4096U
-#define FILTER_QUERIES 128U
+#define FILTER_QUERIES 64U
 
 /* The most candidates of one query, which one work-group selects from. */
 #define MAX_CAPACITY (1U << 18)
 
-/* The candidates of one query that a work-group gives exact keys. */
+/* Without the filter, a work-group gives exact keys to so many points, for so many queries. */
 #define KEYS_SHARE 128U
-/* Without the filter, it takes that many points for each of so many queries. */
 #define UNFILTERED_QUERIES 8U
 
 /* A query while it is scanned. */

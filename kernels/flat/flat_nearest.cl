@@ -72,7 +72,7 @@ INLINE neighbour select_last(local workspace *room, struct key_range left, uint 
 /* ---- Between two rounds of the filter ---- */
 
 /* A bound is good enough with at most one in this many points to spare. */
-#define TIGHT 8
+#define TIGHT 32
 
 /* The k-th least of the candidates' largest keys is a bound, and needs no exact key. A list that
  * has overflowed still gives one, for the retry. */
@@ -103,7 +103,7 @@ GROUP_KERNEL flat_tighten(FLAT_ARGUMENTS)
         uint2 entry = own[min(at, list.count - 1)];
         float4 terms = point_terms[entry.x];
         group_barrier(CLK_GLOBAL_MEM_FENCE);
-        if (at < list.count && !IS_BEYOND(test, (float)(int)entry.y, terms.x, terms.y, terms.z))
+        if (at < list.count && !IS_BEYOND(test, (int)entry.y * terms.x, terms.y, terms.z))
             own[local_inc(&room.filled)] = entry;
     }
     group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);

@@ -63,10 +63,10 @@ INLINE float4 test_for(global const struct flat_query *query, global const real 
                         query->length * query->length * (1 - ROUNDING));
 }
 
-/* Whether a point's key is surely beyond the test's bound. It serves scalars and vectors alike. */
-#define IS_BEYOND(test, product, scale, error, own)                                                \
-    (fma((product) * (scale), (test).x, fma(error, (test).y, IS_DOT ? (own) * (test).z : (own))) > \
-     (test).w)
+/* Whether a point's key is surely beyond the test's bound, given its int8 product times its scale.
+ * It serves scalars and vectors alike. */
+#define IS_BEYOND(test, scaled, error, own) \
+    (fma(scaled, (test).x, fma(error, (test).y, IS_DOT ? (own) * (test).z : (own))) > (test).w)
 
 /* What has overflowed, or is NaN, comes after every key. */
 INLINE bits finite_key(real value)

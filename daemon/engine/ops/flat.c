@@ -22,8 +22,9 @@
  * most this many times more. */
 #define MARGIN_FACTOR_AT_WORST 24
 /* Short rounds pass fewer points in all, but for few queries each launch counts for more. */
-#define GROWTH 5
+#define GROWTH 6
 #define GROWTH_FOR_FEW 32
+#define FIRST_PANELS 4
 
 /* ---- Kernels ---- */
 
@@ -35,7 +36,8 @@ enum filter_build {
 /* See flat_filter.cl and its products. */
 struct filter_shape {
     struct grid grid; /* its elements are jobs */
-    uint32_t queries, quads, queries_each;
+    uint32_t quads, queries_each;
+    uint32_t block_queries, job_queries; /* the fewest and the most in a job */
 };
 
 static const struct flat_tuning {
@@ -47,20 +49,20 @@ static const struct flat_tuning {
     /* The filter's multiplications that take as long as a byte of a time slice. */
     double products_per_byte;
 } tunings[BACKENDS] = {
-    [BACKEND_PTX] = {.filter = {{128, 1, 0}, FILTER_QUERIES, 2, 8},
-                     .long_filter = {{128, 1, 0}, FILTER_QUERIES, 2, 16},
-                     .narrow_filter = {{256, 1, 0}, 16, 1, 4},
+    [BACKEND_PTX] = {.filter = {{128, 1, 0}, 1, 16, 64, 512},
+                     .long_filter = {{128, 1, 0}, 2, 16, 64, 128},
+                     .narrow_filter = {{256, 1, 0}, 1, 4, 16, 16},
                      .long_row = 512,
                      .each_row = {64, 1, 0},
                      .each_list = {256, 1, 0},
                      .keys = {KEYS_SHARE, 1, 0},
                      .products_per_byte = 32},
-    [BACKEND_PORTABLE] = {.filter = {{32, 1, 0}, 32, 2, 8},
+    [BACKEND_PORTABLE] = {.filter = {{32, 1, 0}, 2, 8, 8, 32},
                           .each_row = {64, 1, 0},
                           .each_list = {64, 1, 0},
                           .keys = {64, 1, 0},
                           .products_per_byte = 2},
-    [BACKEND_VECTOR] = {.filter = {{1, 1, 2048}, 32, 4, 4},
+    [BACKEND_VECTOR] = {.filter = {{1, 1, 2048}, 4, 4, 4, 32},
                         .each_row = {1, 1, 0},
                         .each_list = {1, 1, 0},
                         .keys = {1, 1, 2048},
@@ -81,8 +83,8 @@ static bool compile_with_product(const struct compilation *compilation, const st
                                  const struct filter_shape *shape, struct grid grid)
 {
     char defines[64];
-    snprintf(defines, sizeof defines, "-DGROUP_QUERIES=%uU -DQUADS=%uU -DQUERIES_EACH=%uU",
-             shape->queries, shape->quads, shape->queries_each);
+    snprintf(defines, sizeof defines, "-DQUADS=%uU -DQUERIES_EACH=%uU", shape->quads,
+             shape->queries_each);
     return compile_for_tiles(compilation, source, grid, defines);
 }
 
@@ -95,7 +97,7 @@ bool flat_compile(const struct compilation *compilation, const struct source *si
                                                       WIDE_BUILD);
     return compile_with_product(compilation, &flat_quantise_source, wide, tuning->each_row) &&
            compile_with_product(compilation, &flat_filter_source, wide, wide->grid) &&
-           (narrow->queries == 0 ||
+           (narrow->quads == 0 ||
             compile_with_product(compilation, &flat_filter_source, narrow, narrow->grid)) &&
            compile_for_tiles(compilation, &flat_keys_source, tuning->keys, "") &&
            compile_for_tiles(compilation, sink, tuning->each_list, "");
@@ -179,7 +181,7 @@ static bool launch_on_lists(const struct flat_scan *scan, struct kernel_call cal
 static enum filter_build build_for(const struct flat_scan *scan)
 {
     const struct strategy *strategy = scan->exec->strategy;
-    uint32_t most = tunings[strategy->backend].narrow_filter.queries;
+    uint32_t most = tunings[strategy->backend].narrow_filter.block_queries;
     return most > 0 && tristate_resolve(strategy->splitting, scan->args.count <= most)
                ? NARROW_BUILD
                : WIDE_BUILD;
@@ -204,6 +206,17 @@ static uint32_t panel_count(const struct flat_scan *scan)
     return (uint32_t)(flat_padded_points(&scan->exec->tree->shape) / PANEL);
 }
 
+/* Long jobs are the most efficient, while there are enough of them to occupy the device. */
+static uint32_t job_queries(const struct flat_scan *scan, const struct filter_shape *shape,
+                            uint32_t panels)
+{
+    uint32_t queries = shape->job_queries;
+    while (queries > shape->block_queries &&
+           (size_t)panels * howmany(scan->args.count, queries) < exec_width(scan->exec) / 2)
+        queries /= 2;
+    return queries;
+}
+
 /* Filters the scan's panels from `first` to before `end`. */
 static bool filter(const struct flat_scan *scan, uint32_t first, uint32_t end)
 {
@@ -211,7 +224,7 @@ static bool filter(const struct flat_scan *scan, uint32_t first, uint32_t end)
     enum backend backend = exec->strategy->backend;
     uint32_t dimensions = exec->tree->shape.dimensions;
     enum filter_build build = build_for(scan);
-    uint32_t queries = filter_shape_of(backend, dimensions, build)->queries;
+    uint32_t queries = job_queries(scan, filter_shape_of(backend, dimensions, build), end - first);
     uint32_t jobs_each = howmany(scan->args.count, queries);
     struct flat_filter_args args = {
         .point_codes = exec->tree->packed_points,
@@ -219,6 +232,7 @@ static bool filter(const struct flat_scan *scan, uint32_t first, uint32_t end)
         .stride = stride_for(panel_count(scan)),
         .first_job = first * jobs_each,
         .end_job = end * jobs_each,
+        .job_queries = queries,
     };
     /* Testing a product takes about as long as two steps of making it. */
     double columns = CODE_COLUMNS(dimensions) + 2.0 * CODE_STEP;
@@ -233,10 +247,11 @@ static bool filter(const struct flat_scan *scan, uint32_t first, uint32_t end)
 static bool filter_in_rounds(const struct flat_scan *scan)
 {
     uint32_t k = scan->job->k, capacity = scan->args.capacity, panels = panel_count(scan);
-    bool is_few = scan->args.count <= tunings[scan->exec->strategy->backend].narrow_filter.queries;
+    bool is_few =
+        scan->args.count <= tunings[scan->exec->strategy->backend].narrow_filter.block_queries;
     double most = fmin(fmax((double)capacity / (MARGIN_FACTOR_AT_WORST * k), 2),
                        is_few ? GROWTH_FOR_FEW : GROWTH);
-    double first = fmin(fmax(ceil(2.0 * k / PANEL), is_few ? 4 : 1), MIN(capacity / PANEL, panels));
+    double first = fmin(fmax(ceil(2.0 * k / PANEL), FIRST_PANELS), MIN(capacity / PANEL, panels));
     double growth = pow(panels / first, 1 / fmax(ceil(log(panels / first) / log(most)), 1));
     bool ok = true;
     for (uint32_t round = 0, done = 0; ok && done < panels; round++) {
@@ -255,11 +270,16 @@ static double row_size(const struct flat_scan *scan)
 
 static bool scan_filtered(const struct flat_scan *scan)
 {
-    struct flat_keys_args keys = {.end_job =
-                                      scan->args.count * howmany(scan->args.capacity, KEYS_SHARE)};
+    uint32_t count = scan->args.count, capacity = scan->args.capacity;
+    double list_size = capacity * row_size(scan);
+    /* Enough jobs to occupy the device, of which even an eighth as many full ones fit a slice. */
+    double width = exec_width(scan->exec);
+    double shares = fmax(width / count, list_size * width / 8 / exec_slice(scan->exec));
+    struct flat_keys_args keys = {.shares = (cl_uint)ceil(fmin(shares, capacity / 32.0))};
+    keys.end_job = count * keys.shares;
     return (scan->job->k > 0 ? filter_in_rounds(scan) : filter(scan, 0, panel_count(scan))) &&
            launch_jobs(scan, (struct kernel_call){&flat_keys_kernel, &keys, 0}, &keys.first_job,
-                       &keys.end_job, KEYS_SHARE * row_size(scan)) &&
+                       &keys.end_job, list_size / keys.shares) &&
            launch_on_lists(scan, scan->job->sink);
 }
 

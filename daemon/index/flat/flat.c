@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/resources.h"
 #include "daemon/index/quickselect.h"
 
 /* The median of so many points is off by about 5% of a column's spread. */
@@ -172,7 +173,7 @@ struct tree *flat_build(const struct points *points, unsigned threads, struct er
 {
     struct points copy = *points;
     size_t size = points->count * points_row_size(points);
-    copy.values = malloc(size + 1);
+    copy.values = pages_allocate(size + 1);
     if (copy.values == NULL) {
         error_no_memory(error);
         return NULL;

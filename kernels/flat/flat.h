@@ -19,7 +19,7 @@
 
 /* Each kernel of a scan starts with these. `scanned` and `tests` have an entry for each of `count`
  * queries, and `candidates` and `keys` have `capacity`. A candidate is a point's position and its
- * int8 product, until flat_keys puts its id in place of the position. */
+ * product, until flat_keys puts its id in place of the position. */
 #define FLAT_ARGUMENTS                                                                         \
     SEARCH_ARGUMENTS, global const real *restrict centre, uint point_count,                    \
         global const float4 *restrict point_terms, global struct flat_query *restrict scanned, \

@@ -39,23 +39,18 @@ INLINE float16 terms_at(lists in, uint first_point)
     return *(global const float16 *)(in.point_terms + first_point);
 }
 
-INLINE int4 are_beyond(float4 test, float16 terms, float4 scaled)
-{
-    return IS_BEYOND(test, scaled, terms.s159d, terms.s26ae);
-}
-
-INLINE void add_candidate(lists in, uint query, uint at, uint point, int product)
+INLINE void add_candidate(lists in, uint query, uint at, uint point, float product)
 {
     if (at < in.capacity)
-        in.candidates[query * in.capacity + at] = (uint2)(point, product);
+        in.candidates[query * in.capacity + at] = (uint2)(point, as_uint(product));
 }
 
 /* Lists those of four points that pass, and are not padding. */
-INLINE void add_candidates(lists in, uint query, uint first_point, int4 products)
+INLINE void add_candidates(lists in, uint query, uint first_point, float4 products)
 {
-    uint4 points = first_point + (uint4)(0, 1, 2, 3);
     float16 terms = terms_at(in, first_point);
-    int4 passes = ~are_beyond(in.tests[query], terms, convert_float4(products) * terms.s048c) &
+    uint4 points = first_point + (uint4)(0, 1, 2, 3);
+    int4 passes = ~IS_BEYOND(in.tests[query], products, terms.s159d, terms.s26ae) &
                   (points < in.point_count) & (query < in.count);
     uint count = passes.x + passes.y + passes.z + passes.w;
     if (count == 0)
@@ -71,46 +66,53 @@ INLINE void add_candidates(lists in, uint query, uint first_point, int4 products
         add_candidate(in, query, at, points.w, products.w);
 }
 
-/* A sum that starts at the bits of this number is those of a float, which spares converting it. It
- * must stay within 2^22 of that. */
-#ifndef MAGIC
-#define MAGIC 0
-#endif
-#if MAGIC && DIMENSIONS <= 256
-#define BIAS 0x1.8p23F
-#define SCALED(sums, scales) fma(as_float4(sums), scales, -BIAS *(scales))
-#else
-#define BIAS 0.0F
-#define SCALED(sums, scales) (convert_float4(sums) * (scales))
-#endif
+/* A work-item's points, as a first test sees them: each with the largest error of any. */
+typedef struct {
+    float4 scales[QUADS], own_terms[QUADS];
+    float error;
+} own_points;
 
-/* Few pairs pass. They are set aside until the end of the block, so that the tests need no branch,
- * and all lanes wait for their places in the lists at once. */
-INLINE void filter_block(lists in, block at, const float16 terms[QUADS], global const char *points,
-                         global const query_code *queries)
+INLINE own_points load_points(lists in, block at)
 {
-    int4 sums[QUADS][QUERIES_EACH], set_aside[QUADS * QUERIES_EACH];
+    own_points points = {.error = 0};
     UNROLL
-    for (uint nth = 0; nth < QUADS * QUERIES_EACH; nth++)
-        sums[nth % QUADS][nth / QUADS] = as_int(BIAS);
-    multiply(sums, points + (size_t)at.first_point * CODE_COLUMNS(DIMENSIONS),
-             queries + at.first_query * CODE_COLUMNS(DIMENSIONS), at.lane);
+    for (uint quad = 0; quad < QUADS; quad++) {
+        float16 terms = terms_at(in, quad_at(at, quad));
+        points.scales[quad] = terms.s048c;
+        points.own_terms[quad] = terms.s26ae;
+        points.error = fmax(points.error, fmax(fmax(terms.s1, terms.s5), fmax(terms.s9, terms.sd)));
+    }
+    return points;
+}
 
+/* Few pairs pass the first test. They are set aside until the end of the block, so that it needs no
+ * branch, and all lanes wait for their places in the lists at once. */
+INLINE void filter_block(lists in, block at, const own_points *points,
+                         global const char *point_codes, global const query_code *query_codes)
+{
+    int4 sums[QUADS][QUERIES_EACH] = {{0}};
+    multiply(sums, point_codes + (size_t)at.first_point * CODE_COLUMNS(DIMENSIONS),
+             query_codes + at.first_query * CODE_COLUMNS(DIMENSIONS), at.lane);
+
+    /* A lane's queries lie at fixed steps from its first, which spares computing their addresses.
+     */
+    global const float4 *tests = in.tests + query_at(at, 0);
+    float4 set_aside[QUADS * QUERIES_EACH];
     uint marks = 0;
     UNROLL
     for (uint nth = 0; nth < QUADS * QUERIES_EACH; nth++) {
         uint quad = nth % QUADS, query = nth / QUADS;
-        if (!all_of(are_beyond(in.tests[query_at(at, query)], terms[quad],
-                               SCALED(sums[quad][query], terms[quad].s048c)))) {
-            set_aside[nth] = sums[quad][query];
+        float4 test = tests[own_query(0, query)];
+        float4 products = convert_float4(sums[quad][query]) * points->scales[quad];
+        if (!all_of(IS_BEYOND(test, products, points->error, points->own_terms[quad]))) {
+            set_aside[nth] = products;
             marks |= 1U << nth;
         }
     }
     while (marks != 0) {
         uint nth = 31 - clz(marks);
         marks ^= 1U << nth;
-        add_candidates(in, query_at(at, nth / QUADS), quad_at(at, nth % QUADS),
-                       set_aside[nth] - as_int(BIAS));
+        add_candidates(in, query_at(at, nth / QUADS), quad_at(at, nth % QUADS), set_aside[nth]);
     }
 }
 
@@ -128,13 +130,10 @@ GROUP_KERNEL flat_filter(FLAT_ARGUMENTS, global const char *restrict point_codes
         NO_UNROLL
         for (uint nth = get_local_id(0) / LANES; nth < PANEL / BLOCK_POINTS; nth += GROUP / LANES) {
             block at = {panel * PANEL + nth * BLOCK_POINTS, first, get_local_id(0) % LANES};
-            float16 terms[QUADS];
-            UNROLL
-            for (uint quad = 0; quad < QUADS; quad++)
-                terms[quad] = terms_at(in, quad_at(at, quad));
+            const own_points points = load_points(in, at);
             NO_UNROLL
             for (; at.first_query < end; at.first_query += BLOCK_QUERIES)
-                filter_block(in, at, terms, point_codes, query_codes);
+                filter_block(in, at, &points, point_codes, query_codes);
         }
     }
 }

@@ -86,7 +86,7 @@ GROUP_KERNEL flat_tighten(FLAT_ARGUMENTS)
     struct key_range range = query->range;
     float4 test = tests[get_group_id(0)];
     EACH_LISTED (at, list)
-        largest[at] = largest_key(query, centre, test, point_terms[own[at].x], own[at].y);
+        largest[at] = largest_key(query, centre, test, point_terms[own[at].x], as_float(own[at].y));
     if (get_local_id(0) == 0)
         room.filled = 0;
 
@@ -103,7 +103,7 @@ GROUP_KERNEL flat_tighten(FLAT_ARGUMENTS)
         uint2 entry = own[min(at, list.count - 1)];
         float4 terms = point_terms[entry.x];
         group_barrier(CLK_GLOBAL_MEM_FENCE);
-        if (at < list.count && !IS_BEYOND(test, (int)entry.y * terms.x, terms.y, terms.z))
+        if (at < list.count && !IS_BEYOND(test, as_float(entry.y), terms.y, terms.z))
             own[local_inc(&room.filled)] = entry;
     }
     group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);

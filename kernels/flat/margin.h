@@ -63,10 +63,10 @@ INLINE float4 test_for(global const struct flat_query *query, global const real 
                         query->length * query->length * (1 - ROUNDING));
 }
 
-/* Whether a point's key is surely beyond the test's bound, given its int8 product times its scale.
- * It serves scalars and vectors alike. */
-#define IS_BEYOND(test, scaled, error, own) \
-    (fma(scaled, (test).x, fma(error, (test).y, IS_DOT ? (own) * (test).z : (own))) > (test).w)
+/* Whether a point's key is surely beyond the test's bound. Here and below, a `product` is that of
+ * the codes, times the point's scale. It serves scalars and vectors alike. */
+#define IS_BEYOND(test, product, error, own) \
+    (fma(product, (test).x, IS_DOT ? (own) * (test).z : (own)) > fma(error, -(test).y, (test).w))
 
 /* What has overflowed, or is NaN, comes after every key. */
 INLINE bits finite_key(real value)
@@ -76,10 +76,10 @@ INLINE bits finite_key(real value)
 
 /* The point's key is at most this. */
 INLINE bits largest_key(global const struct flat_query *query, global const real *centre,
-                        float4 test, float4 terms, int product)
+                        float4 test, float4 terms, float product)
 {
     real unscaling = UNSCALING(centre);
-    float cross = product * terms.x * test.x;
+    float cross = product * test.x;
     if (IS_DOT) {
         float margin = -(terms.y * test.y + terms.z * test.z);
         return finite_key((cross + margin) * unscaling * unscaling - as_real((bits)query->offset) +

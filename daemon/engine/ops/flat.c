@@ -50,9 +50,9 @@ static const struct flat_tuning {
     double products_per_byte;
 } tunings[BACKENDS] = {
     [BACKEND_PTX] = {.filter = {{128, 1, 0}, 1, 16, 64, 512},
-                     .long_filter = {{128, 1, 0}, 2, 16, 64, 128},
+                     .long_filter = {{128, 1, 0}, 2, 16, 64, 256},
                      .narrow_filter = {{256, 1, 0}, 1, 4, 16, 16},
-                     .long_row = 512,
+                     .long_row = 256,
                      .each_row = {64, 1, 0},
                      .each_list = {256, 1, 0},
                      .keys = {KEYS_SHARE, 1, 0},

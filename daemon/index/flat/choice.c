@@ -17,7 +17,7 @@
 
 /* In MIN_DIMENSIONS, a tree and a scan are about equally fast at this ratio of a near neighbour's
  * key to the median key. In more, a tree must prune better to keep up. */
-#define EVEN_RATIO 0.38
+#define EVEN_RATIO 0.35
 
 bool flat_is_certain(const struct space *space)
 {

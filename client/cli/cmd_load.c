@@ -89,6 +89,16 @@ static bool set_box(knnd_upload *upload, const struct table *table, const struct
     return true;
 }
 
+/* The server has this limit too, but the names of far more columns would not fit a request. */
+static bool check_dimensions(const struct table *table)
+{
+    return table->coords.count <= MAX_COLUMNS || dtype_is_textual(table->type) ||
+           COMPLAIN(
+               "%s: it has %u columns, but an index has 1 to %d dimensions; each point must be "
+               "a row",
+               table->input.name, table->coords.count, MAX_COLUMNS);
+}
+
 static bool prepare(knnd_upload *upload, const struct options *options, const struct table *table)
 {
     knnd_upload_set_metric(upload, options->metric);
@@ -289,7 +299,7 @@ static bool upload(struct broadcast *commits, const struct options *options)
 
     const struct server_list *servers = commits->servers;
     struct file_load load = {.servers = servers, .options = options, .table = table};
-    bool ok = true;
+    bool ok = check_dimensions(table);
     for (size_t i = 0; i < servers->count && ok; i++) {
         load.uploads[i] =
             must(knnd_upload_new(servers->each[i].client, options->name, table->type,

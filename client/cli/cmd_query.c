@@ -32,6 +32,9 @@ static const struct {
     [PAIRS] = {1 << 15, 1 << 19, SIZE_MAX},  [MATCHES] = {1 << 11, 1 << 17, 1 << 17},
 };
 
+/* Wide rows may pass the limit of bytes, as they do in the library. */
+#define MIN_POINTS 128
+
 struct query_batch {
     struct pipeline *pipeline;
     struct job write;
@@ -240,6 +243,8 @@ static size_t capacity_for(const struct search_job *search)
     enum question_kind kind = search->question->kind;
     size_t by_results = batch_limits[kind].results / MAX(search->question->k, 1);
     size_t by_bytes = batch_limits[kind].bytes / MAX(point_size(search) + radius_size(search), 1);
+    if (kind != MATCHES)
+        by_bytes = MAX(by_bytes, MIN_POINTS);
     return MIN(batch_limits[kind].rows, MAX(MIN(by_results, by_bytes), 1));
 }
 

@@ -35,7 +35,7 @@ json_t *describe_index(const knnd_index *index)
         json_array_append_new(columns, describe_text(knnd_index_column(index, i)));
     /* The generation is a string, because many readers of JSON round 64-bit numbers. */
     json_t *description = must(json_pack(
-        "{so sI sI ss ss so sb so sI ss sI sI sI so so so}", "name",
+        "{so sI sI ss ss so sb so sI ss sI sI sb sI so so so}", "name",
         describe_text(knnd_index_name(index)), "points", (json_int_t)knnd_index_points(index),
         "dimensions", (json_int_t)knnd_index_dimensions(index), "dtype",
         knnd_dtype_name(knnd_index_dtype(index)), "metric",
@@ -45,8 +45,8 @@ json_t *describe_index(const knnd_index *index)
         (json_int_t)knnd_index_device_bytes(index), "placement",
         knnd_placement_name(knnd_index_placement(index)), "devices",
         (json_int_t)knnd_index_devices(index), "chunks", (json_int_t)knnd_index_chunks(index),
-        "rows", (json_int_t)knnd_index_rows(index), "columns", columns, "lowest",
-        describe_reals(index, knnd_index_lowest(index)), "highest",
+        "flat", knnd_index_flat(index), "rows", (json_int_t)knnd_index_rows(index), "columns",
+        columns, "lowest", describe_reals(index, knnd_index_lowest(index)), "highest",
         describe_reals(index, knnd_index_highest(index))));
     if (knnd_index_metric(index) == KNND_MATCH)
         json_object_set_new(description, "keywords",

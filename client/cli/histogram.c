@@ -21,8 +21,6 @@ const char *binning_check(const struct binning *binning, bool of_distances)
         return bins <= MAX_BINS ? NULL : "there can be at most 262144 bins";
     if (binning->follows_data)
         return "expected LOW:HIGH:N: two finite numbers, and how many bins";
-    if ((is_even ? binning->range.low : binning->edges.values[0]) < 0)
-        return "expected distances, which are 0 or more";
     return bins <= MAX_PAIR_BINS ? NULL : "there can be at most 2048 bins";
 }
 

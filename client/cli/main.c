@@ -24,14 +24,16 @@ static bool (*const for_replicas[COMMANDS])(const struct server_list *, const st
     [DROP] = command_drop_replicas,
 };
 
-static bool run(const struct options *options)
+/* Returns the exit status. */
+static int run(const struct options *options)
 {
     struct server_list servers;
     bool ok = server_list_open(&servers, options) &&
               (servers.count == 1 ? commands[options->command](servers.each, options)
                                   : for_replicas[options->command](&servers, options));
+    bool has_bad_option = servers.count == 1 && servers.each->has_bad_option;
     server_list_close(&servers);
-    return ok;
+    return ok ? EXIT_SUCCESS : has_bad_option ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
@@ -47,7 +49,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    bool ok = true;
+    int status = EXIT_SUCCESS;
     if (options.help && options.command == NO_COMMAND)
         options_print_help();
     else if (options.help)
@@ -55,11 +57,13 @@ int main(int argc, char **argv)
     else if (options.version)
         puts("knn " KNND_VERSION);
     else
-        ok = run(&options);
+        status = run(&options);
 
     bins_free(&options.bins);
     progress_clear();
-    if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
-        ok = COMPLAIN("standard output: %s", strerror(errno));
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+        say("standard output: %s", strerror(errno));
+        status = EXIT_FAILURE;
+    }
+    return status;
 }

@@ -92,7 +92,7 @@ static const struct option_spec options[] = {
     {.help = "Options:"},
     {"-k", "K", &option_count, AT(question.k), FOR(QUERY) | FOR(MATCH) | FOR(BENCH),
      "how many to find for each row"},
-    {"--max-distance", "R", &option_real, AT(question.reach), FOR(QUERY),
+    {"--max-distance", "R", &distance_value, AT(question.reach), FOR(QUERY),
      "leave out neighbours further than R"},
     {"--kth", NULL, &option_flag, AT(kth), FOR(QUERY),
      "print only the Kth's distance, as query,distance"},
@@ -100,7 +100,8 @@ static const struct option_spec options[] = {
      "write the ids as a .npy array", .joins_next = true},
     {"--out-distances", "FILE", &option_text, AT(out_distances), FOR(QUERY),
      "write queries x K .npy arrays in place of the CSV"},
-    {"-r", "R", &option_real, AT(question.reach), FOR(RADIUS) | FOR(BENCH), "how far to look"},
+    {"-r", "R", &distance_value, AT(question.reach), FOR(RADIUS) | FOR(BENCH),
+     "how far to look; under dot, -0.8 finds inner products of 0.8 or more"},
     {"--count", NULL, &option_flag, AT(count), FOR(RADIUS) | FOR(BENCH),
      "give only how many there are, as query,count"},
     {"--radius-column", "C", &option_text, AT(radius_column), FOR(RADIUS),
@@ -157,8 +158,9 @@ static const struct option_spec options[] = {
 
     {.help = "For the index of load or of --points:"},
     {"--metric", "M", &metric_value, AT(metric), LOADERS,
-     "euclidean (default), manhattan, chebyshev, cosine; sphere, of longitude and latitude; or "
-     "match, of integers such as categories and hashes"},
+     "euclidean (default), manhattan, chebyshev, cosine; dot, whose distance is minus the inner "
+     "product; sphere, of longitude and latitude; or match, of integers such as categories and "
+     "hashes"},
     {"--dtype", "D", &dtype_value, AT(dtype), LOADERS,
      "f32 (default for a float32 or float16 file) or f64; to match, i64, or for lines or the cells "
      "of --columns, tokens (by their words) or text (by their spelling)"},

@@ -267,17 +267,29 @@ static void resolve_question(struct options *options)
 
 /* ---- Which values go together ---- */
 
+bool question_check_signs(const struct question *question, knnd_metric metric)
+{
+    bool has_edges = question->kind == PAIRS;
+    double least = has_edges ? question->edges.values[0] : question->reach;
+    const char *what = has_edges ? "an edge" : question->k > 0 ? "--max-distance" : "-r";
+    return least >= 0 || metric == KNND_DOT ||
+           COMPLAIN("%s is %g, but %s distances are 0 or more", what, least,
+                    knnd_metric_name(metric));
+}
+
 static bool check_metric(const struct options *options)
 {
     knnd_metric metric = options->metric;
-    if (options->box.count > 0 && (metric == KNND_COSINE || metric == KNND_SPHERE))
+    bool can_wrap = metric != KNND_COSINE && metric != KNND_SPHERE && metric != KNND_DOT;
+    if (options->box.count > 0 && !can_wrap)
         return COMPLAIN("--box does not go with --metric %s", knnd_metric_name(metric));
     if (metric == KNND_SPHERE && options->dtype == KNND_F32)
         return COMPLAIN("--metric sphere works in float64, so it does not go with --dtype f32");
-    if (options->private_daemon && metric != KNND_SPHERE &&
-        options->question.unit != KNND_DEFAULT_UNIT)
+    if (!options->private_daemon || options->command == HISTOGRAM)
+        return true;
+    if (metric != KNND_SPHERE && options->question.unit != KNND_DEFAULT_UNIT)
         return COMPLAIN("--unit needs --metric sphere");
-    return true;
+    return question_check_signs(&options->question, metric);
 }
 
 static bool check_comments(const struct hints *hints, const char *prefix)

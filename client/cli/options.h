@@ -100,6 +100,9 @@ extern const struct program knn_program;
 /* The options borrow argv. Free their bins even on failure, which is reported. */
 bool options_parse(struct options *options, int argc, char **argv);
 
+/* Reports a negative radius, maximum distance or edge, unless the metric has such distances. */
+bool question_check_signs(const struct question *question, knnd_metric metric);
+
 void options_print_help(void);
 void options_print_command_help(enum command command);
 

@@ -244,7 +244,9 @@ bool search_open(struct search_job *search, struct server_conn *server,
 
     search->index = knnd_report_index(search->report, 0);
     search->type = knnd_index_dtype(search->index);
-    if (!check_kind(search->index, options) ||
+    server->has_bad_option =
+        !question_check_signs(search->question, knnd_index_metric(search->index));
+    if (server->has_bad_option || !check_kind(search->index, options) ||
         (waits && (search->table = open_table(options, search->type)) == NULL))
         return false;
     search->query = question_query(search->question, search->index);

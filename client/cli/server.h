@@ -11,6 +11,7 @@ struct server_conn {
     knnd_options *options; /* borrowed, and shared by every connection */
     double timeout, retry;
     struct private_daemon *daemon;
+    bool has_bad_option; /* the command failed because an option does not suit the index */
 };
 
 /* Opens another connection to the server, or returns NULL. */

@@ -27,6 +27,20 @@ static const char *parse_address(struct option_arg *arg)
 
 /* ---- Numbers ---- */
 
+/* Returns what follows the number, or NULL if the text starts with none. */
+static const char *take_number(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && !isnan(*number) ? end : NULL;
+}
+
+static const char *parse_distance(struct option_arg *arg)
+{
+    const char *rest = take_number(arg->text, arg->field);
+    return rest != NULL && *rest == '\0' ? NULL : "expected a number";
+}
+
 static const char *parse_timeout(struct option_arg *arg)
 {
     return option_read_real(arg->text, arg->field) ? NULL
@@ -45,8 +59,13 @@ static const char *const dtypes[] = {
     [KNND_TOKENS] = "tokens", [KNND_TEXT] = "text",
 };
 static const char *const metrics[] = {
-    [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan", [KNND_CHEBYSHEV] = "chebyshev",
-    [KNND_COSINE] = "cosine",       [KNND_SPHERE] = "sphere",       [KNND_MATCH] = "match",
+    [KNND_EUCLIDEAN] = "euclidean",
+    [KNND_MANHATTAN] = "manhattan",
+    [KNND_CHEBYSHEV] = "chebyshev",
+    [KNND_COSINE] = "cosine",
+    [KNND_SPHERE] = "sphere",
+    [KNND_MATCH] = "match",
+    [KNND_DOT] = "dot",
 };
 static const char *const units[] = {
     [KNND_DEGREES] = "deg",   [KNND_ARCMINUTES] = "arcmin", [KNND_ARCSECONDS] = "arcsec",
@@ -103,14 +122,6 @@ static const char *parse_decimal(struct option_arg *arg)
 }
 
 /* ---- Lists ---- */
-
-/* Returns what follows the number, or NULL if the text starts with none. */
-static const char *take_number(const char *text, double *number)
-{
-    char *end;
-    *number = strtod(text, &end);
-    return end != text && !isnan(*number) ? end : NULL;
-}
 
 /* Reads a line number and advances the text. Returns 0 if there is none. */
 static uint64_t take_line_number(const char **text)
@@ -285,6 +296,7 @@ void bins_free(struct bins *bins)
 /* ---- The types ---- */
 
 const struct option_type address_value = {.parse = parse_address};
+const struct option_type distance_value = {.parse = parse_distance};
 const struct option_type timeout_value = {.parse = parse_timeout};
 const struct option_type rate_value = {.parse = parse_rate};
 const struct option_type dtype_value = {OPTION_CHOICES(dtypes)};

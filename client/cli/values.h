@@ -5,7 +5,7 @@
 #include "base/options.h"
 #include "client/include/knnd.h"
 
-#define MAX_COLUMNS 1024
+#define MAX_COLUMNS 4096
 #define MAX_SERVERS 256
 
 #define FORMAT_NAMES "csv, xyz, fvecs, ivecs, bvecs, fbin, ibin, u8bin or i8bin"
@@ -62,6 +62,7 @@ struct bins {
 };
 
 extern const struct option_type address_value;                         /* struct addresses */
+extern const struct option_type distance_value;                        /* double, of any sign */
 extern const struct option_type rate_value, timeout_value;             /* double */
 extern const struct option_type dtype_value, metric_value, unit_value; /* libknnd's enums */
 extern const struct option_type format_value, encoding_value;          /* const char * */

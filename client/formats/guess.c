@@ -414,7 +414,7 @@ static bool take_flat(struct table *table, const struct coordinate_spec *spec)
         return take_roles(table, &axes);
 
     const struct column_run vector = find_vector(table);
-    if (vector.count > 0 && spec->metric == KNND_COSINE)
+    if (vector.count > 0 && (spec->metric == KNND_COSINE || spec->metric == KNND_DOT))
         return take_vector(table, &vector);
     if (axes.count > 0 && vector.is_preferred)
         return refuse_ambiguous(table, axes.each[0].column, vector.first);

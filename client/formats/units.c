@@ -210,9 +210,12 @@ static bool resolve_radii(struct table *table, const struct coordinate_spec *spe
     const char *unit = unit_of(table, column), *wanted = *table->unit != '\0' ? table->unit : NULL;
     if (table->is_sphere && spec->distance_unit != NULL)
         wanted = spec->distance_unit;
+    bool is_product = spec->metric == KNND_DOT; /* and so not in the coordinates' unit */
+    wanted = is_product ? NULL : wanted;
     /* A radius_m beside a plain x and y is ordinary, but not a file that states only that unit. */
     if (wanted == NULL && unit != NULL && unit == table->columns[column].unit)
-        return refuse_unit(table, column, "the coordinates, which have no unit");
+        return refuse_unit(table, column,
+                           is_product ? "an inner product" : "the coordinates, which have no unit");
     table->radius_scale = factor(unit, wanted, table->is_sphere);
     return !isnan(table->radius_scale) || refuse_unit(table, column, wanted);
 }

@@ -71,6 +71,7 @@ typedef enum {
     KNND_COSINE = 3,
     KNND_SPHERE = 4, /* of (longitude, latitude) in degrees; such an index is always float64 */
     KNND_MATCH = 5,  /* no distance, but a score for what a row shares with a query */
+    KNND_DOT = 6,    /* minus the inner product, so distances, radii and edges may be negative */
 } knnd_metric;
 
 /* Where a server keeps an index. No answer depends on it, and a later server may report new ones.
@@ -499,6 +500,7 @@ KNND_API uint64_t knnd_index_device_bytes(const knnd_index *index); /* on all de
 KNND_API knnd_placement knnd_index_placement(const knnd_index *index);
 KNND_API uint32_t knnd_index_devices(const knnd_index *index); /* how many search it */
 KNND_API uint32_t knnd_index_chunks(const knnd_index *index);  /* 0 if it is whole */
+KNND_API bool knnd_index_flat(const knnd_index *index);        /* scanned, with no tree */
 KNND_API const char *knnd_index_column(const knnd_index *index, size_t nth); /* NULL if unnamed */
 KNND_API uint32_t knnd_index_gram(const knnd_index *index);     /* 0 unless it is of text */
 KNND_API uint64_t knnd_index_keywords(const knnd_index *index); /* of all rows of a match index */

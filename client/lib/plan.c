@@ -17,6 +17,10 @@ struct request_limits {
     size_t results; /* rows x k */
 };
 
+/* A request may pass its bytes to hold this many wide rows. Their index is often flat, and reads
+ * all its points for a batch of any size. */
+#define MIN_ROWS 128
+
 /* Small enough for a reply to stay in a core's cache while it is read and stored. */
 static const struct request_limits neighbour_limits = {1 << 13, 1 << 19, 1 << 17};
 /* Counts and k-th distances make small replies, but the device still finds every neighbour. */
@@ -40,8 +44,9 @@ static size_t rows_within(const struct planner *planner, const struct request_li
     const knnd_query *query = planner->query;
     size_t radius = query->question == KNND__QUERY__QUESTION_RADII ? sizeof(double) : 0;
     size_t edges = query->output.kind == OUTPUT_PAIRS ? query->edge_count * sizeof(double) : 0;
-    size_t rows =
-        array_rows_per_request(planner->call, query_point_size(query) + radius, most->bytes, edges);
+    size_t row_size = query_point_size(query) + radius;
+    size_t rows = array_rows_per_request(planner->call, row_size,
+                                         MAX(most->bytes, MIN_ROWS * row_size), edges);
     if (query_has_k(query))
         rows = MIN(rows, most->results / MAX(query->k, 1) + 1);
     rows = MIN(MIN(rows, most->rows), end - first);

@@ -166,6 +166,11 @@ uint32_t knnd_index_chunks(const knnd_index *index)
     return index->message.chunks;
 }
 
+bool knnd_index_flat(const knnd_index *index)
+{
+    return index->message.flat;
+}
+
 const char *knnd_index_column(const knnd_index *index, size_t nth)
 {
     return nth < index->message.n_columns ? index->message.columns[nth] : NULL;
@@ -216,9 +221,13 @@ const char *knnd_dtype_name(knnd_dtype dtype)
 const char *knnd_metric_name(knnd_metric metric)
 {
     static const char *const names[] = {
-        [KNND_EUCLIDEAN] = "euclidean", [KNND_MANHATTAN] = "manhattan",
-        [KNND_CHEBYSHEV] = "chebyshev", [KNND_COSINE] = "cosine",
-        [KNND_SPHERE] = "sphere",       [KNND_MATCH] = "match",
+        [KNND_EUCLIDEAN] = "euclidean",
+        [KNND_MANHATTAN] = "manhattan",
+        [KNND_CHEBYSHEV] = "chebyshev",
+        [KNND_COSINE] = "cosine",
+        [KNND_SPHERE] = "sphere",
+        [KNND_MATCH] = "match",
+        [KNND_DOT] = "dot",
     };
     return (size_t)metric < sizeof names / sizeof *names ? names[metric] : "unknown";
 }

@@ -1,6 +1,7 @@
 /* One request of a benchmark, and the copies of a few of its answers that are kept to be checked.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,7 +59,7 @@ bool sampled_answer_check(const struct sampled_answer *timed, const struct sampl
             return COMPLAIN("wrong answer: with query %zu, %" PRIu64 " pairs were from %g up to the"
                             " next edge, but %s gives %" PRIu64,
                             timed->query, timed->tallies[i],
-                            i > 0 ? question->edges.values[i - 1] : 0, source,
+                            i > 0 ? question->edges.values[i - 1] : -INFINITY, source,
                             expected->tallies[i]);
     }
     return true;

@@ -38,7 +38,7 @@ const char *scan_obstacle(const struct bench_workload *workload)
     knnd_metric metric = knnd_index_metric(workload->search->index);
     if (metric == KNND_COSINE || metric == KNND_SPHERE)
         return metric == KNND_COSINE ? "the cosine metric" : "the sphere metric";
-    if (metric > KNND_SPHERE)
+    if (metric > KNND_DOT)
         return "an unknown metric";
     if (wants_labels(workload->search) && workload->options->id_column == NULL)
         return "labels, unless --id-column or --row-numbers is given";
@@ -49,13 +49,16 @@ const char *scan_obstacle(const struct bench_workload *workload)
 
 static struct brute_metric metric_of(const struct search_job *search)
 {
-    knnd_metric metric = knnd_index_metric(search->index);
+    static const enum brute_norm norms[] = {
+        [KNND_EUCLIDEAN] = BRUTE_SQUARES,
+        [KNND_MANHATTAN] = BRUTE_SUM,
+        [KNND_CHEBYSHEV] = BRUTE_LARGEST,
+        [KNND_DOT] = BRUTE_DOT,
+    };
     return (struct brute_metric){
         .type = search->type == KNND_F32 ? SCALAR_F32 : SCALAR_F64,
         .dimensions = search->table->coords.count,
-        .norm = metric == KNND_MANHATTAN   ? BRUTE_SUM
-                : metric == KNND_CHEBYSHEV ? BRUTE_LARGEST
-                                           : BRUTE_SQUARES,
+        .norm = norms[knnd_index_metric(search->index)],
         .periods = knnd_index_box(search->index),
     };
 }
@@ -69,6 +72,8 @@ static double distance_of(const struct scan *scan, double key)
 /* A key that is surely beyond the radius or the last edge. */
 static double first_bound(const struct scan *scan)
 {
+    if (scan->metric.norm == BRUTE_DOT)
+        return INFINITY; /* an inner product cannot be cut short, so a bound saves nothing */
     const struct edges *edges = &scan->question->edges;
     double reach = edges->count > 0 ? edges->values[edges->count - 1] : scan->question->reach;
     return 1.001 * (scan->metric.norm == BRUTE_SQUARES ? reach * reach : reach) + FLT_MIN;
@@ -177,7 +182,8 @@ bool scan_file(const struct bench_workload *workload, const char *path,
     for (size_t i = 0; i < count; i++)
         scan.probes[i] = probe_for(&scan, &expected[i]);
 
-    const struct coordinate_spec spec = {.type = search->type};
+    const struct coordinate_spec spec = {.type = search->type,
+                                         .metric = knnd_index_metric(search->index)};
     struct table *points = load_open(workload->options, path, &spec);
     bool ok = points != NULL &&
               (points->coords.count == search->table->coords.count ||

@@ -5,7 +5,7 @@
 
 /* After this many numbers, a column needs no further look. */
 #define ENOUGH_NUMBERS 64
-/* A vector's name is cut to this, so that the names of a thousand components fit an index. */
+/* A vector's name is cut to this, so that the names of 4,096 components fit an index. */
 #define MAX_STEM_LENGTH 48
 
 enum content infer_cell_type(const char *text)

@@ -64,6 +64,7 @@ def test_commands_and_values(shell):
     assert shell.offers("knn ") == COMMANDS
     assert shell.offers("knn --server 127.0.0.1:1 l") == {"load", "list"}
     assert shell.offers("knn load --metric c") == {"chebyshev", "cosine"}
+    assert shell.offers("knn load --metric d") == {"dot"}
     assert shell.offers("knn load --dtype=f") == {"f32", "f64"}
     assert {"CP1250", "CP1251"} <= shell.offers("knn load --encoding CP125")
     assert shell.offers("knn query scan -k ") == set()

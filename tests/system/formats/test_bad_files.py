@@ -61,7 +61,7 @@ REFUSED = {
     "two axes of records": (npy(np.zeros((2, 2), "f4,f4")), "2 axes; reshape it to one"),
     "no axes": (npy(np.float64(1)), "0 axes"),
     "no columns": (npy(np.zeros((2, 0))), "0 columns"),
-    "too many columns": (npy(np.zeros((2, 1025))), "1 to 1024 dimensions"),
+    "too many columns": (npy(np.zeros((2, 4097))), "1 to 4096 dimensions"),
     "complex": (npy(np.zeros((2, 2), "c8")), "real numbers"),
     "objects": (npy(np.zeros(2, "f4,O")), "Python objects"),
     "LAS 2": (patched(LAS, 24, "B", 2), "LAS 2.2, not"),

@@ -338,6 +338,33 @@ static void an_index_has_a_metric_and_a_box(void **state)
     assert_true(fabs(distance_to((double[]){359, 0}, 2) - 60) < 1e-9);
 }
 
+static void a_dot_index_is_flat_and_has_signed_distances(void **state)
+{
+    (void)state;
+    const float rows[][3] = {{1, 2, 3}, {0, 0, 0}, {-4, 0, 0}, {2, 2, 2}};
+    knnd_report *report;
+    knnd_upload *upload = knnd_upload_new(client, "axis", KNND_F32, 3);
+    knnd_upload_set_metric(upload, KNND_DOT);
+    assert_int_equal(knnd_append(upload, rows, NULL, COUNT(rows)), KNND_OK);
+    commit_and_free(upload, &report);
+    const knnd_index *index = knnd_report_index(report, 0);
+    assert_string_equal(knnd_metric_name(knnd_index_metric(index)), "dot");
+    assert_true(knnd_index_flat(index));
+    knnd_report_free(report);
+
+    int64_t ids[4];
+    double distances[4], keys[4];
+    knnd_query_set_points(query, KNND_F32, rows[0], 1, 3);
+    knnd_query_set_k(query, 4);
+    knnd_query_set_max_distance(query, -12);
+    knnd_query_set_output(query, ids, KNND_F64, distances, NULL);
+    knnd_query_set_keys_output(query, keys);
+    assert_int_equal(knnd_search(client, query), KNND_OK);
+    assert_memory_equal(ids, ((int64_t[]){0, 3, -1, -1}), sizeof ids);
+    assert_memory_equal(distances, ((double[]){-14, -12, INFINITY, INFINITY}), sizeof distances);
+    assert_memory_equal(keys, distances, sizeof keys);
+}
+
 static void labels_go_with_a_labelled_upload(void **state)
 {
     (void)state;
@@ -352,6 +379,7 @@ static void labels_go_with_a_labelled_upload(void **state)
     require(knnd_info(client, "axis", &report) == KNND_OK);
     assert_true(knnd_index_labelled(knnd_report_index(report, 0)));
     assert_null(knnd_index_box(knnd_report_index(report, 0)));
+    assert_false(knnd_index_flat(knnd_report_index(report, 0)));
     knnd_report_free(report);
 }
 
@@ -416,6 +444,7 @@ int main(void)
         TEST(a_query_forgets_what_was_replaced),
         TEST(an_output_must_fit_its_question),
         TEST(an_index_has_a_metric_and_a_box),
+        TEST(a_dot_index_is_flat_and_has_signed_distances),
         TEST(labels_go_with_a_labelled_upload),
         TEST(a_histogram_is_copied_and_fills_what_it_was_given),
         TEST(a_histogram_fails_as_a_whole),

@@ -31,6 +31,7 @@ def test_a_stored_transformer_answers(stored):
 
 def test_stored_results_keep_their_values(stored):
     assert stored["index"].points == stored["sharded"].shards[0].points == 3
+    assert stored["index"].flat is False
     assert stored["neighbours"].ids.tolist() == [[1]]
     assert stored["lists"].distances.tolist() == [0, 5]
     assert stored["pairs"].counts.tolist() == stored["histogram"].counts.tolist() == [2]

@@ -92,6 +92,11 @@ def test_fitting_again_drops_the_earlier_index(client):
     assert client.stats()["temporary_indexes"] == before + 1
 
 
+def test_dot_is_refused_by_name():
+    with pytest.raises(knnd.UnsupportedError, match="'dot' is no true distance"):
+        RadiusNeighborsTransformer(metric="dot", radius=-0.5).fit(np.eye(3))
+
+
 @pytest.mark.parametrize(
     "options", [{"metric": "jaccard"}, {"p": 3}, {"mode": "x"}, {"n_neighbors": 0}, {}], ids=str
 )

@@ -82,10 +82,12 @@ def reals(values: Any, what: str, unit: Unit | None = None) -> NDArray[Any]:
     return plain if array.unit is None else units.convert(plain, array.unit, unit, what)
 
 
-def distances(values: Any, what: str, unit: Unit | None = None) -> NDArray[np.float64]:
+def distances(
+    values: Any, what: str, unit: Unit | None = None, *, signed: bool = False
+) -> NDArray[np.float64]:
     array = np.asarray(reals(values, what, unit), F64, order="C")
-    if not (array >= 0).all():
-        raise InvalidError(f"the {what} cannot be negative or NaN")
+    if not (array >= (-np.inf if signed else 0)).all():
+        raise InvalidError(f"the {what} cannot be {'NaN' if signed else 'negative or NaN'}")
     return array
 
 
@@ -95,10 +97,10 @@ def is_plain_distance(value: Any) -> bool:
     return is_exact and value >= 0
 
 
-def distance(value: Any, what: str, unit: Unit | None = None) -> float:
+def distance(value: Any, what: str, unit: Unit | None = None, *, signed: bool = False) -> float:
     if is_plain_distance(value):
         return float(value)
-    array = distances(value, what, unit)
+    array = distances(value, what, unit, signed=signed)
     if array.ndim:
         raise InvalidError(f"the {what} must be one number")
     return float(array)

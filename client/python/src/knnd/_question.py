@@ -50,6 +50,10 @@ SHARED_SUMMARY_LIMITS = RequestLimits(1 << 18, 4 << 20, 1 << 22, 32)
 SHARED_LIST_LIMITS = RequestLimits(1 << 16, 8 << 20, 0, 8)
 SHARED_STREAM_LIMITS = RequestLimits(1 << 16, 16 << 20, 0, 1)
 
+# A request may pass its bytes to hold this many wide rows. Their index is often flat, and reads all
+# its points for a batch of any size.
+MIN_ROWS = 256
+
 
 class Question:
     """The queries of a search. One ask_ method then checks and adds what is asked about them."""
@@ -109,7 +113,10 @@ class Question:
     def ask_lists(
         self, radius: ArrayLike, ids_only: bool, keys: bool, row_numbers: bool, is_stream: bool
     ) -> None:
-        self._set_radius(radius)
+        radii = self._set_radius(radius)
+        # A stream sends nothing until it is read, which is too late for the server to refuse these.
+        if is_stream and (radii < 0).any():
+            _inputs.distances(radii, "radii", signed=has_signed_distances(self._describe()))
         self._set_arrays(ids_only, keys, row_numbers)
         self.limits = STREAM_LIMITS if is_stream else LIST_LIMITS
         self.shared_limits = SHARED_STREAM_LIMITS if is_stream else SHARED_LIST_LIMITS
@@ -130,7 +137,7 @@ class Question:
             self._fields["max_distance"] = distance if distance < np.inf else None
         self._fields["k"] = self.k = _inputs.integer(k, "k", 1, 32)
 
-    def _set_radius(self, radius: ArrayLike) -> None:
+    def _set_radius(self, radius: ArrayLike) -> NDArray[np.float64]:
         radii = checked_radii(radius, self._converter)
         if radii.shape == ():
             self._fields["radius"] = float(radii)
@@ -141,6 +148,7 @@ class Question:
             raise InvalidError(
                 f"there must be one radius, or one for each of {self.rows} rows, not {radii.shape}"
             )
+        return radii
 
     def _set_arrays(self, ids_only: bool, keys: bool, row_numbers: bool) -> None:
         self.has_ids, self.has_distances = True, not ids_only
@@ -162,7 +170,8 @@ class Question:
 
     def rows_per_request(self, first: int, limits: RequestLimits, connection: Connection) -> int:
         edge_bytes = 0 if self.edges is None else self.edges.nbytes
-        rows = connection.rows_per_request(self.row_bytes, limits.bytes, edge_bytes)
+        most_bytes = max(limits.bytes, MIN_ROWS * self.row_bytes)
+        rows = connection.rows_per_request(self.row_bytes, most_bytes, edge_bytes)
         return min(rows, limits.rows, limits.results // self.k + 1 if self.k else rows)
 
     def request(self, first: int, end: int, generation: int, spans: Fields | None = None) -> Fields:
@@ -190,6 +199,7 @@ class UnitConverter(NamedTuple):
     unit: str | None  # the search's `unit` option, for a sphere
     queries: Table | None
     skip_invalid: bool = False
+    signed: bool = True  # lets negative distances through, for the server to judge by its metric
 
     def converted(self, given: Any, what: str) -> Array:
         values, mask, unit = arrays.numbers(arrays.of(given, what), what, may_round=True)
@@ -201,14 +211,19 @@ class UnitConverter(NamedTuple):
             _inputs.choice(arc, _codec.UNITS, "unit")
             return Array(units.convert_arc(values, unit, units.by_name(arc), what), mask)
         target = unit_of(index) or (None if self.queries is None else self.queries.unit)
-        target = None if index.metric == "cosine" else target
+        target = None if index.metric in ("cosine", "dot") else target
         return Array(units.convert(values, unit, target, what), mask)
+
+
+def has_signed_distances(index: IndexInfo) -> bool:
+    return index.metric == "dot"
 
 
 def checked_max_distance(max_distance: float, converter: UnitConverter) -> float:
     if _inputs.is_plain_distance(max_distance):
         return float(max_distance)
-    return _inputs.distance(converter.converted(max_distance, "max_distance"), "max_distance")
+    converted = converter.converted(max_distance, "max_distance")
+    return _inputs.distance(converted, "max_distance", signed=converter.signed)
 
 
 def checked_radii(radius: ArrayLike, converter: UnitConverter) -> NDArray[np.float64]:
@@ -216,11 +231,12 @@ def checked_radii(radius: ArrayLike, converter: UnitConverter) -> NDArray[np.flo
     skipped = None
     if converter.skip_invalid and converter.queries is not None and radii.values.ndim:
         skipped = converter.queries.skipped()
-    return _inputs.distances(_inputs.unmasked(radii, "radii", skipped), "radii")
+    plain = _inputs.unmasked(radii, "radii", skipped)
+    return _inputs.distances(plain, "radii", signed=converter.signed)
 
 
 def checked_edges(edges: ArrayLike, converter: UnitConverter) -> NDArray[np.float64]:
-    array = _inputs.distances(converter.converted(edges, "edges"), "edges")
+    array = _inputs.distances(converter.converted(edges, "edges"), "edges", signed=converter.signed)
     if array.ndim != 1 or len(array) < 2:
         raise InvalidError(f"the edges must be a list of 2 or more, not the shape {array.shape}")
     if len(array) - 1 > MAX_BINS:

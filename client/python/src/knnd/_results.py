@@ -58,6 +58,7 @@ class Index:
     ignore_case: bool
     keywords: int  # the total over all rows of a match index
     temporary: bool
+    flat: bool = False  # scanned, with no tree. The default is for pickles that lack it.
 
 
 def decode_index(message: Message) -> Index:

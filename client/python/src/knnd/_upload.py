@@ -14,7 +14,7 @@ from . import _codec, _inputs, _match, _region, _threads
 from ._codec import Fields
 from ._connection import Connection
 from ._deadline import TRANSIENT_ERRORS, Deadline
-from ._errors import InvalidError, NotFoundError
+from ._errors import InvalidError, LimitError, NotFoundError
 from ._inputs import F32, F64, I64, REALS, Table
 from ._match import Keywords, RaggedRows
 from ._pool import Owner, Pool, at_most_once
@@ -24,6 +24,9 @@ from ._tables.points import PointReader, is_empty_table
 from ._threads import CopyPool
 
 _NAMES: dict[object, str] = {F32: "f32", F64: "f64", I64: "i64"}
+
+# The server has this limit too, but the names of far more columns would not fit a request.
+MAX_DIMENSIONS = 4096
 
 PIECE_BYTES = 1 << 20
 PIECE_ROWS = 1 << 15
@@ -181,6 +184,11 @@ class Upload:
 
     def _begin(self, first: Part, dtype: np.dtype[Any], expected_rows: int | None) -> Fields:
         table, labels = first
+        if table.dimensions > MAX_DIMENSIONS:
+            raise LimitError(
+                f"the rows have {table.dimensions} columns, "
+                f"but an index has 1 to {MAX_DIMENSIONS} dimensions"
+            )
         named, unit = self.kind.dtype, table.unit if isinstance(table, Table) else None
         return {
             "name": _inputs.index_name(self.name),

@@ -49,6 +49,11 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _check_parameters(self) -> None:
         _inputs.choice(self.mode, {"distance": 0, "connectivity": 1}, "mode")
+        if self.metric == "dot":
+            raise UnsupportedError(
+                "the metric 'dot' is no true distance, which scikit-learn's estimators need; "
+                "use 'cosine', or load the points by knnd.connect()"
+            )
         if self.metric != "minkowski" and self.metric not in _METRICS:
             names = ", ".join(["minkowski", *_METRICS])
             raise UnsupportedError(f"the metric must be one of {names}, not {self.metric!r}")

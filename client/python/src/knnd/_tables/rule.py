@@ -201,7 +201,7 @@ class Rule:
     def _flat(self, frame: str) -> list[Column]:
         vectors = list(self._vectors())
         preferred = [each for each in vectors if each.is_preferred]
-        if vectors and self._metric == "cosine":
+        if vectors and self._metric in ("cosine", "dot"):
             return self._only(vectors).columns
         if self._has_axes or self._points:
             if preferred:

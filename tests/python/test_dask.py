@@ -105,6 +105,7 @@ SPACES = {
     "cosine": {"metric": "cosine", "dtype": "f32"},
     "sphere": {"metric": "sphere"},
 }
+DOT = {"metric": "dot", "dtype": "f32"}
 
 
 def lattice(random, rows, metric):
@@ -114,7 +115,7 @@ def lattice(random, rows, metric):
     return random.integers(-6, 7, (rows, 3)) * 0.1 + [0, 0, 0.05]
 
 
-@pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
+@pytest.mark.parametrize("space", [*SPACES.values(), DOT], ids=[*SPACES, "dot"])
 def test_every_question_in_every_space(both, random, small_shards, space):
     points, queries = (lattice(random, rows, space.get("metric")) for rows in (800, 300))
     points[::97, 1] = np.nan
@@ -205,6 +206,39 @@ def test_a_self_joins_own_pairs_leave_the_bin_of_zero(both):
     both.load(points)
     for edges in ([0, 1, 2], [0.5, 2], [1e-60, 2]):  # the last rounds to 0
         both.agree("pairs", OwnRows(points), edges)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_under_dot_a_row_may_lie_on_either_side_of_a_bound_from_itself(both, random, dtype):
+    """Rows of length 1 are at -1 from themselves, but for the last bits. Longer ones hide them."""
+    points = random.normal(size=(300, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points[::5] *= 3
+    points[1::50] = 0
+    points = points.astype(dtype)
+    assert [shard.points for shard in both.load(points, metric="dot").shards] == [100] * 3
+    own, step = OwnRows(points), np.finfo(dtype).eps
+    for bound in (-INF, -1 - step, -1, -1 + step / 2, 0):
+        both.agree("query", own, 100, max_distance=bound)
+        both.agree("radius", own, bound)
+        both.agree("count", own, bound)
+    both.agree("count", own, -np.square(points).sum(axis=1))
+    both.agree("pairs", own, [-INF, -9, -1 - step, -1, -1 + step / 2, 0, INF])
+    both.agree("pairs", own, [-20, -1])
+
+
+def test_the_widest_vectors_are_routed_by_a_few_axes(both, daemons, random):
+    points = random.integers(-2, 3, (300, 4096)).astype("f4")
+    points[:, 4000] = np.arange(300) // 100 * 1000
+    both.load(points)
+    both.agree_on_all(points[::10])
+    lazy = both.sharded.query("twin", points[:10], 5)
+    before = queries_searched(daemons)
+    lazy.compute()
+    assert (queries_searched(daemons) - before).tolist() == [10, 0, 0]
+
+    both.load(points, metric="dot")
+    both.agree_on_all(OwnRows(points[95:105], first_row=95))
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
@@ -364,15 +398,16 @@ def test_an_invalid_row_is_refused_in_the_daemons_words(both, space, fault):
         assert str(wanted.value).endswith(str(caught.value))
 
 
-def test_a_self_join_of_other_points_is_refused(sharded, random):
+@pytest.mark.parametrize(("metric", "near"), [("euclidean", 0.1), ("dot", -70)])
+def test_a_self_join_of_other_points_is_refused(sharded, random, metric, near):
     points = random.random((300, 3), "f4")
-    sharded.load("own", points)
+    sharded.load("own", points, metric=metric)
     moved, shifted = OwnRows(points + 5), OwnRows(points[:200], first_row=100)
     for lazy in (
         sharded.query("own", shifted, 2),
         sharded.radius("own", shifted, 9),
-        sharded.count("own", moved, 0.1),
-        sharded.pairs("own", moved, [0, 0.1]),
+        sharded.count("own", moved, near),
+        sharded.pairs("own", moved, [near - 0.1, near]),
     ):
         with pytest.raises(knnd.InvalidError, match="not as it was loaded into 'own'"):
             lazy.compute()
@@ -419,6 +454,7 @@ def test_bad_arguments_are_refused_before_any_task_runs(sharded):
         ("only for the sphere", partial(sharded.count, unit="km"), "good", points, 1),
         ("was replaced", partial(sharded.count, generation=1), "good", points, 1),
         ("negative or NaN", sharded.radius, "good", points, [1, -1, 1]),
+        ("negative or NaN", partial(sharded.kth, max_distance=-1), "good", points, 1),
         ("each of 3 rows", sharded.radius, "good", points, unread((4,))),
         ("must ascend", sharded.pairs, "good", points, [2, 1]),
     ]:

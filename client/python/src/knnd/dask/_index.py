@@ -55,7 +55,7 @@ def generation_of(rows: int, shards: Sequence[Shard]) -> int:
 
 
 FORMAT = 1
-METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere")
+METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "sphere", "dot")
 # The keys that every map has, which are the names of fields too.
 INDEX_KEYS = ("name", "generation", "dtype", "dimensions", "metric", "columns", "points", "rows")
 SHARD_KEYS = ("name", "server", "generation", "points")

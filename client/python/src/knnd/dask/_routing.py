@@ -5,7 +5,7 @@ need not round as the daemon does: each bound is widened by more than both can e
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ HALF_TURNS = {
     "km": np.pi * EARTH_RADIUS / 1000,
     "m": np.pi * EARTH_RADIUS,
 }
+
+# Routing looks at this many axes at most. With more it would take longer than to ask every shard.
+MAX_ROUTED_AXES = 64
 
 Routes = Iterator[tuple[int, Integers]]  # a shard's number, and the rows to ask it about
 
@@ -74,7 +77,12 @@ class Geometry:
         return InvalidError(f"row {row}: a zero vector has no direction, so no cosine distance")
 
     def positions(self, points: NDArray[Any]) -> Doubles:
-        """Valid rows as routing sees them: wrapped into [0, L), or as unit vectors."""
+        """Valid rows as routing sees them: wrapped into [0, L), or as unit vectors.
+
+        Under dot every shard is searched, so all lie at one place, and are shared out by row.
+        """
+        if self.metric == "dot":
+            return np.zeros((len(points), 1))
         positions: Doubles = self.rounded(points).astype(np.float64)
         if self.metric == "sphere":
             longitude, latitude = np.radians(np.fmod(positions, 360)).T
@@ -93,6 +101,8 @@ class Geometry:
 
     def lower_bounds(self, positions: Doubles, low: Doubles, high: Doubles) -> Doubles:
         """For each position, a lower bound on the daemon's key to any point in that box."""
+        if self.metric == "dot":
+            return np.full(len(positions), -np.inf)
         below, above = low - positions, positions - high
         gaps = np.maximum(below, above)
         # Wrapping and scaling err by a share of the period or of 1, however small the gap.
@@ -116,6 +126,8 @@ class Geometry:
     def upper_bounds(self, distances: ArrayLike, unit: str | None) -> Doubles:
         """For each distance, an upper bound on the keys that the daemon reports as within it."""
         keys: Doubles = self.rounded(distances).astype(np.float64)
+        if self.metric == "dot":
+            return keys
         with np.errstate(over="ignore"):
             if self.metric == "euclidean":
                 keys = keys**2
@@ -125,6 +137,14 @@ class Geometry:
                 share = np.minimum(keys / HALF_TURNS[unit or "deg"], 1)
                 keys = (2 * np.sin(share * np.pi / 2)) ** 2
             return keys * (1 + self._rounding) + self._underflow
+
+    def own_keys(self, points: NDArray[Any]) -> tuple[Doubles, Doubles]:
+        """Bounds on each valid row's key to itself, which is also its distance."""
+        if self.metric != "dot":
+            return np.zeros(len(points)), np.zeros(len(points))
+        squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
+        error = squares * self._rounding + self._underflow * points.any(axis=1)
+        return -squares - error, np.minimum(error - squares, 0)
 
     def _in_range(self, values: NDArray[Any]) -> Mask:
         return np.asarray(np.abs(values) <= np.float64(self._largest))
@@ -207,13 +227,21 @@ class Node:
     children: "tuple[Node, Node] | int"  # or a shard's number
 
 
-def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
+def _routed_axes(shards: Sequence[Shard]) -> Integers:
+    """The axes along which the shards lie furthest apart. Any axes give a true lower bound."""
+    middles = [np.add(shard._low, shard._high) / 2 for shard in shards if shard.points]
+    spreads = np.ptp(middles, axis=0) if middles else np.empty(0)
+    return np.sort(np.argsort(-spreads, kind="stable")[:MAX_ROUTED_AXES])
+
+
+def _tree(shards: Sequence[Shard], numbers: range, axes: Integers) -> Node | None:
     """A tree of the shards' bounding boxes, in the shape of the splits but without empty shards."""
     if len(numbers) == 1:
         shard = shards[numbers[0]]
-        low, high = np.array(shard._low), np.array(shard._high)
-        return Node(low, high, numbers[0]) if shard.points else None
-    one, other = (_tree(shards, half) for half in halves(numbers))
+        if shard.points == 0:
+            return None
+        return Node(np.take(shard._low, axes), np.take(shard._high, axes), numbers[0])
+    one, other = (_tree(shards, half, axes) for half in halves(numbers))
     if one is None or other is None:
         return one or other
     return Node(np.minimum(one.low, other.low), np.maximum(one.high, other.high), (one, other))
@@ -221,8 +249,14 @@ def _tree(shards: Sequence[Shard], numbers: range) -> Node | None:
 
 class Router:
     def __init__(self, geometry: Geometry, shards: Sequence[Shard]) -> None:
-        self._geometry = geometry
-        self._root = _tree(shards, range(len(shards)))
+        self._axes = _routed_axes(shards)
+        box = geometry.box and tuple(geometry.box[axis] for axis in self._axes)
+        self._whole, self._routed = geometry, replace(geometry, box=box)
+        self._root = _tree(shards, range(len(shards)), self._axes)
+
+    def positions(self, points: NDArray[Any]) -> Doubles:
+        """Valid rows as the methods below take them."""
+        return self._whole.positions(points)[:, self._axes]
 
     def nearest_shards(self, positions: Doubles, rows: Integers, bounds: Doubles) -> Routes:
         """Sends each row to one shard near it, unless its bound does not reach that."""
@@ -255,4 +289,4 @@ class Router:
                 waiting += [(child, rows) for child in reversed(node.children)]
 
     def _lower_bounds(self, positions: Doubles, node: Node) -> Doubles:
-        return self._geometry.lower_bounds(positions, node.low, node.high)
+        return self._routed.lower_bounds(positions, node.low, node.high)

@@ -7,7 +7,7 @@ ascend, so it orders by key and then by the row in the whole array, as the merge
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import dask.array as da
@@ -18,7 +18,7 @@ from .. import _inputs
 from .._client import Client
 from .._errors import InvalidError, NotFoundError, StaleError
 from .._inputs import Table
-from .._question import UnitConverter, checked_radii
+from .._question import UnitConverter, checked_radii, has_signed_distances
 from .._results import Doubles, Integers, Lists, Neighbours, Reals
 from .._tables.arrays import Mask
 from .._tables.points import for_index
@@ -46,7 +46,8 @@ class SearchContext:
     is_self_join: bool
 
     def converter(self, queries: Table) -> UnitConverter:
-        return UnitConverter(lambda: self.index, self.unit, queries, self.skip_invalid)
+        signed = has_signed_distances(self.index)  # a query that reaches no shard meets no check
+        return UnitConverter(lambda: self.index, self.unit, queries, self.skip_invalid, signed)
 
 
 class Batch:
@@ -69,7 +70,7 @@ class Batch:
         if not valid.all():
             self._queries = np.where(valid[:, None], self._queries, dtype.type(1))  # not sent
         self.valid_rows: Integers = np.flatnonzero(valid)
-        self._positions = self.geometry.positions(self._queries)
+        self._positions = self._router.positions(self._queries)
 
     def close(self) -> None:
         for client in self._clients.values():
@@ -103,13 +104,49 @@ class Batch:
             client = self._clients[shard.server]
             return method(client, shard.name, self._queries[rows], *question, **options)
 
-    def check_own(self, finds_itself: Mask) -> None:
+    @cached_property
+    def own_bounds(self) -> tuple[Doubles, Doubles]:
+        """The least and the greatest that each row's key to itself can be: 0, except under dot."""
+        return self.geometry.own_keys(self._queries)
+
+    def own_distances(self, in_doubt: Mask) -> Doubles:
+        """Each row's distance to itself: exact if it is `in_doubt`, and otherwise a lower bound."""
+        least, most = self.own_bounds
+        distances, sought = least.copy(), np.zeros(self.size, bool)
+        sought[self.valid_rows] = in_doubt[self.valid_rows]
+        for number, shard in enumerate(self.index.shards):
+            if shard.points and len(rows := np.flatnonzero(sought)):
+                find = partial(_find_own, self.first_row + rows)
+                distances_there = self.call_shard(find, number, rows, most[rows])
+                sought[rows] = np.isnan(distances_there)
+                distances[rows] = distances_there
+        self.check_own(~sought)
+        return distances
+
+    def check_own_keys(self, rows: Integers, keys: Reals, may_be_absent: Mask) -> None:
+        """Checks the keys at which those rows found their own ids, and that no other had to."""
+        least, most = self.own_bounds
+        is_plausible = may_be_absent.copy()
+        is_plausible[rows] = (least[rows] <= keys) & (keys <= most[rows])
+        self.check_own(is_plausible)
+
+    def check_own(self, is_plausible: Mask) -> None:
         """Refuses a self-join of points that were not loaded, which would drop true neighbours."""
-        if len(mismatched := self.valid_rows[~finds_itself[self.valid_rows]]):
+        if len(mismatched := self.valid_rows[~is_plausible[self.valid_rows]]):
             raise self.not_loaded_error(f"row {self.first_row + mismatched[0]}")
 
     def not_loaded_error(self, which: str) -> InvalidError:
         return InvalidError(f"{which} of OwnRows is not as it was loaded into '{self.index.name}'")
+
+
+def _find_own(own: Integers, client: Client, *question: Any, **options: Any) -> Doubles:
+    """The distance at which each row lists its own id, or NaN. The lists may be of any length."""
+    distances = np.full(len(own), np.nan)
+    for piece in client.radius_pieces(*question, **options):
+        rows = piece.first_row + np.repeat(np.arange(len(piece.counts)), piece.counts)
+        is_own = piece.ids == own[rows]
+        distances[rows[is_own]] = piece.distances[is_own]
+    return distances
 
 
 class TopK:
@@ -134,14 +171,14 @@ class TopK:
         for ours, both in ((self.ids, ids), (self.distances, distances), (self.keys, keys)):
             ours[rows] = np.take_along_axis(both, order, axis=1)
 
-    def leave_out_own(self, batch: Batch) -> None:
-        """Drops each row's own id, or its last if duplicates with smaller ids have displaced it."""
-        own = batch.first_row + np.arange(batch.size)
-        leaving = (self.ids == own[:, None]) & (self.keys == 0)
-        leaving[:, -1] |= (self.keys[:, -1] == 0) & (self.ids[:, -1] < own)
-        has_one = leaving.any(axis=1)
-        batch.check_own(has_one)
-        leaving[~has_one, -1] = True  # skipped rows
+    def leave_out_own(self, batch: Batch, max_distance: float) -> None:
+        """Drops each row's own id; or its last, if it is skipped, displaced or out of reach."""
+        own, (_, most) = batch.first_row + np.arange(batch.size), batch.own_bounds
+        leaving, last = self.ids == own[:, None], self.keys[:, -1]
+        is_displaced = (last < most) | ((last == most) & (self.ids[:, -1] < own))
+        may_be_absent = is_displaced | (batch.bounds(max_distance) < most)
+        batch.check_own_keys(np.nonzero(leaving)[0], self.keys[leaving], may_be_absent)
+        leaving[~leaving.any(axis=1), -1] = True
         shape = batch.size, self.ids.shape[1] - 1
         self.ids, self.distances, self.keys = (
             table[~leaving].reshape(shape) for table in (self.ids, self.distances, self.keys)
@@ -173,7 +210,7 @@ def nearest(batch: Batch, k: int, max_distance: float, ids_only: bool, keys: boo
             bounds[rows] = np.minimum(bounds[rows], best.keys[rows, -1])
 
     if batch.is_self_join:
-        best.leave_out_own(batch)
+        best.leave_out_own(batch, max_distance)
     return Neighbours(
         ids=best.ids,
         counts=(best.ids >= 0).sum(axis=1, dtype=np.int64),
@@ -210,8 +247,9 @@ def lists(batch: Batch, radius: ArrayLike, ids_only: bool, keys: bool) -> Lists:
     order[is_mixed] = mixed[np.lexsort((ids[mixed], all_keys[mixed], owners[mixed]))]
 
     if batch.is_self_join:
-        is_own = (ids == batch.first_row + owners) & (all_keys == 0)
-        batch.check_own(np.bincount(owners[is_own], minlength=batch.size) > 0)
+        is_own = ids == batch.first_row + owners
+        may_be_absent = batch.bounds(radii) < batch.own_bounds[1]
+        batch.check_own_keys(owners[is_own], all_keys[is_own], may_be_absent)
         order = order[~is_own[order]]
     return Lists(
         ids=ids[order],
@@ -230,8 +268,10 @@ def counts(batch: Batch, radius: ArrayLike) -> Integers:
     for shard, rows in batch.shards_in_range(batch.bounds(radii)):
         found[rows] += batch.call_shard(Client.count, shard, rows, _of_rows(radii, rows))
     if batch.is_self_join:
-        batch.check_own(found > 0)
-        found[batch.valid_rows] -= 1
+        (least, most), reach = batch.own_bounds, batch.geometry.rounded(radii).astype(np.float64)
+        is_within = batch.own_distances((least <= reach) & (reach < most)) <= reach
+        found[batch.valid_rows] -= is_within[batch.valid_rows]
+        batch.check_own(found >= 0)
     return found
 
 
@@ -244,10 +284,12 @@ def pair_counts(batch: Batch, edges: Doubles) -> Integers:
     for shard, rows in batch.shards_in_range(batch.bounds(edges[-1])):
         pairs = batch.call_shard(Client.pairs, shard, rows, edges)
         found += [pairs.below, *pairs.counts]
-    own_bin = np.count_nonzero(batch.geometry.rounded(edges) == 0)
-    if batch.is_self_join and own_bin < len(found):
-        found[own_bin] -= len(batch.valid_rows)
-        if found[own_bin] < 0:
+    if batch.is_self_join:
+        rounded = batch.geometry.rounded(edges)
+        first, last = (rounded.searchsorted(bound, "right") for bound in batch.own_bounds)
+        own_bins = rounded.searchsorted(batch.own_distances(first != last), "right")
+        found -= np.bincount(own_bins[batch.valid_rows], minlength=len(edges) + 1)[:-1]
+        if (found < 0).any():
             raise batch.not_loaded_error(f"a row from {batch.first_row} on")
     return np.append(found, len(batch.valid_rows))
 
@@ -320,7 +362,7 @@ class Search:
         if not isinstance(radius, da.Array) or radius.ndim == 0:
             radius, mask, _ = given = self.converter.converted(radius, "radii")
             if not (self.context.skip_invalid and radius.ndim):
-                radius = _inputs.distances(given, "radii")
+                radius = _inputs.distances(given, "radii", signed=self.converter.signed)
             elif mask is not None:  # only a task knows which rows are skipped
                 radius = np.where(mask, np.nan, radius)
         return self.chunks.aligned(radius, "radius") if radius.ndim else float(radius)

@@ -28,7 +28,9 @@ INDEXES = {
     "box": (POINTS - 0.3, {"box": [0.5, 1, np.inf]}, 0.05),
     "cosine": (POINTS - 0.5, {"metric": "METRIC_COSINE"}, 0.002),
     "sphere": (SKY, {"metric": "METRIC_SPHERE", "labels": LABELS}, 3),
+    "dot": (HOLES - 0.5, {"metric": "METRIC_DOT", "skip_invalid": True, "labels": LABELS}, -0.3),
 }
+TREES = [name for name in INDEXES if name != "dot"]
 
 
 def load(client, name):
@@ -69,7 +71,7 @@ def arrays_of(answers):
 # ---- Builds ----
 
 
-@pytest.mark.parametrize("name", INDEXES)
+@pytest.mark.parametrize("name", TREES)
 def test_the_stored_file_does_not_show_its_builder(pair, name):
     _, daemon = pair
     with Client(daemon) as client:
@@ -150,7 +152,7 @@ def test_conversions_give_the_bytes_of_the_host(pair, name):
             assert arrays_of(client.ask(name, None, **own, **question, room=ROOM)) == expected
 
 
-@pytest.mark.parametrize("name", ["holes", "box"])
+@pytest.mark.parametrize("name", ["holes", "box", "dot"])
 def test_range_queries_are_converted_too(pair, name):
     _, _, radius = INDEXES[name]
     with Client(pair[0]) as host, SharingClient(pair[1]) as client:

@@ -44,6 +44,7 @@ CASES = {
         *(POINTS.astype("f8"), QUERIES, 0.75),
         {"metric": "METRIC_MANHATTAN", "box": [8, math.inf, 8]},
     ),
+    "flat": lambda: (POINTS - 4, QUERIES - 4, -16, {"metric": "METRIC_DOT"}),
     "one place": lambda: (np.ones((20_000, 3), "f4"), np.float32([[1, 1, 1], [1, 2, 1]]), 0.5, {}),
     "ribbon": lambda: (*ribbon(), 0.8, {}),
     "sky": lambda: (*sky(), 3, {"metric": "METRIC_SPHERE", "skip_invalid": True}),
@@ -60,6 +61,7 @@ PLACEMENTS = [
 # fixture shares out the others.
 PLACED = [
     *(("lattice", *placed) for placed in PLACEMENTS),
+    *(pytest.param("flat", *placed, marks=pytest.mark.data_only) for placed in PLACEMENTS[:3]),
     *(pytest.param("one place", *placed, marks=pytest.mark.data_only) for placed in PLACEMENTS),
     *(
         pytest.param(name, "streamed", 1, 0.25, marks=pytest.mark.data_only)
@@ -74,6 +76,7 @@ def case(request, daemon):
     with Client(daemon) as client:
         index = client.load("whole", points, **options)
         assert (placement_of(index), index.chunks) == (("resident", 1), 0)
+        assert index.flat == (request.param == "flat")
         return SimpleNamespace(
             load=lambda client: client.load("placed", points, **options),
             ask=lambda client: ask_every_kind(client, "placed", queries, radius),

@@ -42,6 +42,7 @@ SPACES = [
         for box in ((), BOX)
         for on_grid in (True, False)
     ),
+    *(space("dot", dtype, on_grid) for dtype in ("f4", "f8") for on_grid in (True, False)),
     *(space(metric, dtype) for metric in ("cosine", "sphere") for dtype in ("f4", "f8")),
     *(space("sphere", "f8", unit=unit) for unit in list(RADIAN)[1:]),
 ]
@@ -148,7 +149,7 @@ def distance_of(scan, rank):
 
 
 def just_below(distances):
-    return np.nextafter(distances, np.zeros_like(distances))
+    return np.nextafter(distances, np.minimum(distances + distances, np.zeros_like(distances)))
 
 
 @pytest.mark.parametrize("k", [7, 1024, 1025])
@@ -180,12 +181,12 @@ def test_a_returned_distance_is_an_edge_that_starts_its_bin(ask, scan):
         edges = np.unique(returned[np.linspace(1, len(returned) - 1, bins + 1).astype(int)])
         for each in (edges, np.nextafter(edges, edges + edges)):
             assert ask(edges=each) == scan.pairs(each)
-    ends = [0, returned[1], math.inf]
+    ends = [0 if returned[0] >= 0 else -math.inf, returned[1], math.inf]
     assert ask(edges=ends) == scan.pairs(ends)
 
 
 def test_radii_and_edges_round_to_the_type_first(ask, scan):
     returned = float(distance_of(scan, 30))
-    blurred = returned * (1 + np.array([-1e-9, 0, 1e-9]))
+    blurred = returned + abs(returned) * np.array([-1e-9, 0, 1e-9])
     assert ask(edges=blurred) == scan.pairs(blurred)
     assert_each_detail(ask, scan.neighbours(blurred[0]), ["DETAIL_IDS"], radius=blurred[0])

@@ -93,13 +93,13 @@ def test_an_empty_index(client):
 
 
 def test_the_largest_request(client):
-    points = RANDOM.uniform(0, 256, (100, 1024)).astype("f4")
+    points = RANDOM.uniform(0, 256, (100, 4096)).astype("f4")
     client.load("widest", points)
-    edges = np.arange(257.0)
-    where = dict.fromkeys(range(1024), (0.125, 300))
-    inside = points[(points >= 0.125).all(1)]
+    edges = np.arange(0.0, 257, 4)
+    where = dict.fromkeys(range(4096), (2**-5, 300))
+    inside = points[(points >= 2**-5).all(1)]
     assert 0 < len(inside) < 100
-    assert client.histogram("widest", dict.fromkeys(range(1024), edges), where) == [
+    assert client.histogram("widest", dict.fromkeys(range(4096), edges), where) == [
         by_numpy(column, edges) for column in inside.T
     ]
 

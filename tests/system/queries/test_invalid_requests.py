@@ -10,7 +10,7 @@ from wire import Client, RefusedError, table
 
 NAN, INF = math.nan, math.inf
 THREE = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
-SPHERE, COSINE = {"metric": "METRIC_SPHERE"}, {"metric": "METRIC_COSINE"}
+SPHERE, COSINE, DOT = ({"metric": f"METRIC_{name}"} for name in ("SPHERE", "COSINE", "DOT"))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -18,6 +18,7 @@ def indexes(daemon):
     with Client(daemon) as client:
         client.load("flat", THREE)
         client.load("cosine", THREE, **COSINE)
+        client.load("dot", THREE, **DOT)
         client.load("sky", [(0, 0), (0, 1)], **SPHERE)
 
 
@@ -72,6 +73,13 @@ ASKED = [
     ("flat", None, {"own_rows": 2, "radii": [1] * 3}, "INVALID: .*each of 2 queries"),
     ("cosine", THREE, {"k": 1, "unit": "UNIT_DEGREES"}, "INVALID: a unit is only .*is cosine"),
     ("cosine", [*THREE, (0, -0.0, 0)], {"radius": 1}, "INVALID: .*row 3: a zero vector"),
+    ("dot", THREE, {"radius": NAN}, "INVALID: the radius"),
+    ("dot", THREE, {"radii": [-1, NAN, 1]}, "INVALID: .*row 1: the radius"),
+    ("dot", THREE, {"k": 1, "max_distance": NAN}, "INVALID: the maximum distance"),
+    ("dot", THREE, {"edges": [NAN, 1]}, "INVALID: .*edge"),
+    ("dot", THREE, {"edges": [-1, -2]}, "INVALID: the edges must ascend"),
+    ("dot", THREE, {"k": 1, "unit": "UNIT_DEGREES"}, "INVALID: a unit is only .*is dot"),
+    ("dot", [(0, 0, 0), (0, INF, 0)], {"k": 1}, "INVALID: .*row 1, column 1"),
     ("sky", THREE, {"k": 1}, "INVALID: the queries have 3 dimensions, but index 'sky' has 2"),
     ("sky", [(0, 0), (48, 120)], {"k": 1, "first_row": 7}, "INVALID: .*row 8: .*120.*swapped"),
     ("sky", [(0, math.nextafter(-90, -91))], {"radius": 1}, "INVALID: .*beyond ±90"),
@@ -94,7 +102,7 @@ def test_a_bad_question_fails_alone(client, name, points, question, error):
 
 
 LOADED = [
-    (THREE, {"metric": 6}, "UNSUPPORTED: .*metric 6"),
+    (THREE, {"metric": 7}, "UNSUPPORTED: .*metric 7"),
     (THREE, {"metric": -1}, "UNSUPPORTED: .*metric -1"),
     (THREE, SPHERE, "INVALID: the sphere metric takes 2 columns, longitude and latitude, not 3"),
     ([(0,)], SPHERE, "INVALID: the sphere metric takes 2 columns"),
@@ -113,6 +121,7 @@ LOADED = [
     (table(THREE, "f4"), {"box": [1e39, 1, 1]}, r"INVALID: side 0 .*at most 1e\+17"),
     (table(THREE, "f4"), {"box": [1e-60, 1, 1]}, "INVALID: side 0 of the box is 1e-60"),
     (THREE, {"box": [1] * 3, **COSINE}, "INVALID: the cosine metric cannot have a periodic box"),
+    (THREE, {"box": [1] * 3, **DOT}, "INVALID: the dot metric cannot have a periodic box"),
     ([(0, 0)], {"box": [360, INF], **SPHERE}, "INVALID: the sphere metric cannot have a periodic"),
     ([(0, INF, 0)], {"box": [1] * 3}, "INVALID: row 0, column 1"),
     (THREE, {"labels": [1, 2]}, "INVALID: 16 bytes of labels are not an int64 for each of 3 rows"),

@@ -121,8 +121,9 @@ REFUSED = [
     (begin(name=""), "INVALID: an index's name"),
     (begin(name="../up"), "INVALID: an index's name"),
     (begin(name="n" * 129), "INVALID: an index's name"),
-    (begin(dimensions=0), "INVALID: an index has 1 to 1024 dimensions"),
-    (begin(dimensions=1025), "LIMIT: an index has 1 to 1024 dimensions"),
+    (begin(dimensions=0), "INVALID: an index has 1 to 4096 dimensions"),
+    (begin(dimensions=4097), "LIMIT: an index has 1 to 4096 dimensions"),
+    (begin(dimensions=4096, columns=["n" * 65] * 4096), "LIMIT: .*names"),
     (begin(metric=9), "UNSUPPORTED: .*metric 9"),
     (begin(columns=["x"]), "INVALID: there are 1 column names for 2 dimensions"),
     (begin(columns=["x", "\x1b[2J"]), "INVALID: the name of column 1"),
@@ -226,7 +227,7 @@ def test_the_metric_the_box_and_the_labels_change_the_generation(client):
     points = np.eye(3)  # which neither scaling nor wrapping changes
     options = [
         {},
-        *({"metric": f"METRIC_{name}"} for name in ("MANHATTAN", "CHEBYSHEV", "COSINE")),
+        *({"metric": f"METRIC_{name}"} for name in ("MANHATTAN", "CHEBYSHEV", "COSINE", "DOT")),
         *({"box": box} for box in ([5, 5, 5], [5, 5, 6], [5, 5, math.inf])),
         *({"labels": labels} for labels in ([0, 1, 2], [0, 2, 1], [0, 1, 2 + 2**62])),
     ]

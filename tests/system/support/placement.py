@@ -52,11 +52,11 @@ def questions(radius):
         "ten": {"k": 10, "with_keys": True},
         "the most of a walk": {"k": 1024},
         "selected": {"k": 3000},
-        "near enough": {"k": 50, "max_distance": radius / 2},
+        "near enough": {"k": 50, "max_distance": radius - abs(radius) / 2},
         "kth": {"k": 30, "detail": "DETAIL_KTH"},
         "lists": {"radius": radius},
-        "counts": {"radius": 3 * radius, "detail": "DETAIL_COUNTS"},
-        "pairs": {"edges": [0, radius / 2, radius, 4 * radius]},
+        "counts": {"radius": radius + 2 * abs(radius), "detail": "DETAIL_COUNTS"},
+        "pairs": {"edges": sorted([0, radius / 2, radius, 4 * radius])},
     }
 
 

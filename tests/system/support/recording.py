@@ -19,7 +19,7 @@ FREE = {
     "knnd.Welcome.instance",
     "knnd.Welcome.max_region",
     *(f"knnd.Welcome.{each}" for each in ("version", "device", "gpu", "max_frame", "max_k")),
-    *(f"knnd.Index.{each}" for each in ("device_bytes", "placement", "devices", "chunks")),
+    *(f"knnd.Index.{each}" for each in ("device_bytes", "placement", "devices", "chunks", "flat")),
     *(f"knnd.{each}.streamed" for each in ("Neighbours", "Pairs")),
 }
 

@@ -19,6 +19,8 @@ RADIAN = {
 
 def flat_keys(queries, points, metric, box=()):
     """[query, point], in float64. They are exact for small multiples of a power of two."""
+    if metric == "dot":
+        return 0 - queries.astype("f8") @ points.T
     gaps = np.abs(queries[:, None].astype("f8") - points)
     for axis, period in enumerate(box):
         if np.isfinite(period):

@@ -118,11 +118,6 @@ bool option_read_real(const char *text, double *real)
     return end != text && *end == '\0' && *real >= 0;
 }
 
-static const char *parse_real(struct option_arg *arg)
-{
-    return option_read_real(arg->text, arg->field) ? NULL : "expected a number, 0 or more";
-}
-
 static const char *parse_seconds(struct option_arg *arg)
 {
     double *seconds = arg->field;
@@ -148,7 +143,6 @@ const struct option_type option_constant = {.parse = parse_constant, .is_flag = 
 const struct option_type option_text = {.parse = parse_text};
 const struct option_type option_count = {.parse = parse_count};
 const struct option_type option_size = {.parse = parse_size};
-const struct option_type option_real = {.parse = parse_real};
 const struct option_type option_seconds = {.parse = parse_seconds};
 const struct option_type option_duration = {.parse = parse_duration};
 

@@ -103,7 +103,6 @@ extern const struct option_type option_constant; /* an enum, which the flag sets
 extern const struct option_type option_text;     /* const char *, not empty */
 extern const struct option_type option_count;    /* uint32_t, from 1 */
 extern const struct option_type option_size;     /* uint64_t, which may end in K, M, G or T */
-extern const struct option_type option_real;     /* double, 0 or more */
 extern const struct option_type option_seconds;  /* double, above 0 and below 1e9 */
 extern const struct option_type option_duration; /* uint64_t nanoseconds, from seconds */
 

@@ -14,8 +14,8 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size)
 #endif
 
-/* The budget beyond a message's own size: enough for a name for each of 1,024 columns. */
-#define ALLOWANCE ((size_t)512 << 10)
+/* The budget beyond a message's own size: enough for bins and a range in each of 4,096 columns. */
+#define ALLOWANCE ((size_t)1536 << 10)
 
 struct arena_block {
     size_t size;

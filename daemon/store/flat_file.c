@@ -1,4 +1,5 @@
-/* A flat index in a file: only its points and their ids, since all else is quick to derive. */
+/* A flat index in a file: only its points and their rows' positions, since all else is quick to
+ * derive. */
 #include "base/pool.h"
 #include "daemon/index/flat/flat.h"
 #include "daemon/store/format.h"
@@ -20,9 +21,11 @@ static bool decode(int fd, const struct file_header *header, struct index_header
 static void list_sections(struct sections *sections, const struct dataset_shape *shape,
                           const struct dataset *dataset)
 {
-    for (enum tree_part part = TREE_TILES; part <= TREE_IDS; part++)
-        sections_append(sections, shape->tree.part_size[part],
-                        dataset->tree != NULL ? dataset->tree->parts[part] : NULL);
+    const struct tree *flat = dataset->tree;
+    sections_append(sections, shape->tree.part_size[TREE_TILES],
+                    flat != NULL ? flat->parts[TREE_TILES] : NULL);
+    sections_append(sections, shape->rows * sizeof(uint32_t),
+                    flat != NULL ? flat->positions : NULL);
 }
 
 static bool allocate(const struct index_header *header, struct dataset *dataset)
@@ -36,11 +39,8 @@ static bool check_leaf(const void *context, size_t leaf, void *scratch, struct e
     (void)scratch;
     const struct tree *flat = context;
     const struct tree_shape *shape = &flat->shape;
-    const uint32_t *ids = flat->parts[TREE_IDS];
     for (size_t at = leaf * LEAF; at < MIN((leaf + 1) * LEAF, shape->points); at++) {
         const char *point = (const char *)flat->parts[TREE_TILES] + at * tree_row_size(shape);
-        if (ids[at] >= flat->rows || (at > 0 && ids[at] <= ids[at - 1]))
-            return DAMAGED(error, "position %zu has the wrong id", at);
         if (scalar_find_invalid(shape->type, shape->type, point, shape->dimensions) <
             shape->dimensions)
             return DAMAGED(error, "position %zu has a coordinate out of range", at);
@@ -48,12 +48,27 @@ static bool check_leaf(const void *context, size_t leaf, void *scratch, struct e
     return true;
 }
 
+/* The rows that were not skipped have the positions in turn. */
+static bool derive_ids(struct tree *flat, struct error *error)
+{
+    uint32_t *ids = flat->parts[TREE_IDS], count = 0;
+    for (uint32_t row = 0; row < flat->rows; row++) {
+        if (!tree_has_row(flat, row))
+            continue;
+        if (flat->positions[row] != count || count == flat->shape.points)
+            return DAMAGED(error, "row %u has the wrong position", row);
+        ids[count++] = row;
+    }
+    return count == flat->shape.points || DAMAGED(error, "a point has no row");
+}
+
 static bool validate(const struct index_header *header, struct dataset *dataset, unsigned threads,
                      const atomic_bool *cancel, struct error *error)
 {
     const struct parallel_loop leaves = {check_leaf, dataset->tree, header->shape.tree.leaves, 1,
                                          cancel};
-    return parallel_for(&leaves, threads, error) && flat_measure(dataset->tree, threads, error);
+    return derive_ids(dataset->tree, error) && parallel_for(&leaves, threads, error) &&
+           flat_measure(dataset->tree, threads, error);
 }
 
 const struct file_kind flat_file = {

@@ -446,6 +446,7 @@ static void start(struct dice choices)
         pick_device(device);
     fake->engine.shape_choice.rotation =
         PICK(&dice, enum tristate, TRISTATE_AUTO, TRISTATE_NEVER, TRISTATE_ALWAYS);
+    fake->engine.shape_choice.flatness = one_in(&dice, 4) ? TRISTATE_ALWAYS : TRISTATE_AUTO;
     fake->budget = WORK_BUDGET;
     fake->failed_batches = 0;
     memset(fake->failures, 0, sizeof fake->failures);

@@ -9,8 +9,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-/* Priors and a lexicon's table are not in the file. */
+/* Priors, a lexicon's table, and a flat index's ids and centre are not in the file. */
 #define MOST_GROWTH 3
+#define MOST_ADDED (CENTRE_SIZE(MAX_DIMENSIONS) * sizeof(double))
 
 static volatile uint64_t sink;
 
@@ -110,6 +111,12 @@ static void use(const struct dataset *dataset)
         return;
     }
     use_rows(dataset);
+    if (tree->shape.flat) {
+        for (uint32_t position = 0; position < tree->shape.points; position++)
+            assert(tree->positions[((const uint32_t *)tree->parts[TREE_IDS])[position]] ==
+                   position);
+        return;
+    }
     assert(use_node(dataset, 0) == tree->shape.points);
     for (size_t plane = 1; plane < (size_t)1 << tree->shape.split_levels; plane++) {
         double axis = scalar_get(tree->shape.type, tree->parts[TREE_SPLITS], 2 * plane + 1);
@@ -124,7 +131,7 @@ static void try_file(const uint8_t *bytes, size_t size)
     struct error error;
     int fd = forge_file(bytes, size);
     bool ok = index_file_read_header(fd, &header, &dataset, &error);
-    assert(!ok || dataset_shape_host_size(&header.shape) <= MOST_GROWTH * size + 64);
+    assert(!ok || dataset_shape_host_size(&header.shape) <= MOST_GROWTH * size + MOST_ADDED);
     if (ok && index_file_read_body(fd, &header, &dataset, 1, NULL, &error))
         use(&dataset);
     else

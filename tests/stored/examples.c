@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "daemon/index/flat/flat.h"
 #include "daemon/index/inverted/records.h"
 
 #define MOST_COLUMNS 14
@@ -26,6 +27,9 @@ const struct example examples[] = {
      .skipping = true, .named = true, .uncentred = true},
     {"unit", SCALAR_F32, 100, 3, .named = true, .with_unit = true},
     {"empty", SCALAR_F32, 0, 3, .metric = METRIC_EUCLIDEAN},
+    {"flat", SCALAR_F32, 1100, MOST_COLUMNS, .metric = METRIC_COSINE, .flat = true},
+    {"dot", SCALAR_F64, 100, 3, .metric = METRIC_DOT, .flat = true, .labelled = true,
+     .skipping = true, .named = true, .with_unit = true},
     {"match-integers", .rows = 100, 3, .matched = true, .labelled = true, .named = true},
     {"match-keywords", .rows = 100, 3, .matched = true, .multivalued = true},
     {"match-tokens", .rows = 100, 1, .matched = true, .content = CORPUS_OF_TOKENS},
@@ -96,7 +100,8 @@ struct dataset example_build(const struct example *example, unsigned threads)
     static const double periods[] = {50, INFINITY, 30.5};
     static char *const names[] = {"x", "\xce\xb4 (deg)", "z"};
     struct dataset dataset = {.generation = 0x0123456789abcdef, .is_labelled = example->labelled};
-    dataset.kind = example->matched ? &inverted_kind : &kdtree_kind;
+    dataset.kind = example->matched ? &inverted_kind : example->flat ? &flat_kind : &kdtree_kind;
+    dataset.revision = example->flat ? LOAD_REVISION : 0;
     struct error error;
     if (example->periodic)
         dataset.periods = copy_of(periods, sizeof periods);
@@ -119,7 +124,8 @@ struct dataset example_build(const struct example *example, unsigned threads)
     struct points points = {.space = dataset.space};
     for (uint32_t i = 0; i < example->rows; i++)
         append_row(example, i, &points);
-    dataset.tree = tree_build(&points, example->rotated, threads, NULL, &error);
+    dataset.tree = example->flat ? flat_build(&points, threads, &error)
+                                 : tree_build(&points, example->rotated, threads, NULL, &error);
     require(dataset.tree != NULL);
     points_clear(&points);
     return dataset;
@@ -175,6 +181,7 @@ void assert_same_rows(const struct dataset *a, const struct dataset *b)
         assert_same_corpus(a->corpus, b->corpus);
         return;
     }
+    assert_ptr_equal(a->kind, b->kind);
     assert_int_equal(a->tree->shape.rotated, b->tree->shape.rotated);
     for (size_t row = 0; row < a->tree->rows; row++) {
         double first[MOST_COLUMNS], second[MOST_COLUMNS];

@@ -9,7 +9,7 @@ struct example {
     enum scalar type;
     uint32_t rows, columns;
     enum metric metric;
-    bool periodic, rotated, labelled, skipping, named, with_unit;
+    bool periodic, rotated, flat, labelled, skipping, named, with_unit;
     bool uncentred;            /* in its kept file */
     bool matched, multivalued; /* the first has no use for a type or metric */
     enum corpus_content content;

@@ -93,7 +93,7 @@ static void sizes_do_not_wrap(void **state)
     (void)state;
     struct tree_shape shape = tree_shape(
         &(struct space){.type = SCALAR_F64, .dimensions = MAX_DIMENSIONS}, MAX_ROWS, false);
-    assert_int_equal(shape.part_size[TREE_TILES], UINT64_C(1) << (32 + 10 + 3));
+    assert_int_equal(shape.part_size[TREE_TILES], UINT64_C(1) << (32 + 12 + 3));
     assert_int_equal(shape.levels, MAX_LEVELS);
     assert_int_equal(shape.leaves, 1 << 22);
 }

@@ -255,7 +255,7 @@ static void billions_of_points_do_not_wrap(void **state)
     add_device(1, 40 * GIB);
     assert_int_equal(place(), RESIDENT_CHUNKS);
 
-    set_shape(SCALAR_F64, MAX_DIMENSIONS, MAX_ROWS, true);
+    set_shape(SCALAR_F64, MAX_MARGIN_DIMENSIONS, MAX_ROWS, true);
     assert_int_equal(place(), STREAMED);
     assert_int_equal(placement->chunks, MAX_CHUNKS);
     rooms[0] = rooms[1] = 16 * GIB;
@@ -287,7 +287,7 @@ static void any_devices_get_a_sound_plan(void **state)
     unsigned seen[PLAN_OUTCOMES] = {0};
     for (int trial = 0; trial < 20000; trial++) {
         set_up(state);
-        uint32_t dimensions = (uint32_t)any_up_to(&random, MAX_DIMENSIONS, 11);
+        uint32_t dimensions = (uint32_t)any_up_to(&random, MAX_MARGIN_DIMENSIONS, 11);
         uint32_t points = (uint32_t)any_up_to(&random, MAX_ROWS, 26);
         set_shape(trial % 2 ? SCALAR_F32 : SCALAR_F64, dimensions, points, trial % 3 == 0);
         unsigned doublings = trial % 5 == 0 ? 16 : 3;

@@ -1,4 +1,4 @@
-/* What the engine chooses by itself: a tree's axes, and a batch's budget. */
+/* What the engine chooses by itself: a tree or a scan, a tree's axes, and a batch's budget. */
 #include "tests/testing.h"
 
 #include <math.h>
@@ -153,6 +153,37 @@ static void only_hard_trees_are_flushed_at_once(void **state)
     points_clear(&high);
 }
 
+static bool is_flat(enum metric metric, uint32_t dimensions, enum sample sample, uint32_t rows,
+                    enum tristate flatness)
+{
+    struct points points = draw(SCALAR_F32, dimensions, sample, rows);
+    points.space.metric = metric;
+    bool flat = tree_choose_shape(&points, (struct shape_choice){flatness, TRISTATE_NEVER}, 2).flat;
+    points_clear(&points);
+    return flat;
+}
+
+static void only_points_that_no_tree_prunes_are_flat(void **state)
+{
+    (void)state;
+    const enum metric plain = METRIC_EUCLIDEAN;
+    assert_true(is_flat(plain, 64, SAMPLE_NOISE, 5000, TRISTATE_AUTO));
+    assert_true(is_flat(plain, 64, SAMPLE_OFFSET, 5000, TRISTATE_AUTO));
+    assert_true(is_flat(plain, 64, SAMPLE_OUTLIERS, 5000, TRISTATE_AUTO));
+    assert_true(is_flat(plain, 1024, SAMPLE_NOISE, 256, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 64, SAMPLE_SHEET, 5000, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 64, SAMPLE_SPIKES, 5000, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 64, SAMPLE_CLUMPS, 5000, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 64, SAMPLE_DUPLICATES, 5000, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 64, SAMPLE_NOISE, 4000, TRISTATE_AUTO));
+    assert_false(is_flat(plain, 31, SAMPLE_NOISE, 10000, TRISTATE_AUTO));
+
+    /* Some spaces leave no choice. */
+    assert_true(is_flat(plain, MAX_MARGIN_DIMENSIONS + 1, SAMPLE_SHEET, 10, TRISTATE_AUTO));
+    assert_true(is_flat(METRIC_DOT, 2, SAMPLE_NOISE, 10, TRISTATE_NEVER));
+    assert_false(is_flat(METRIC_MANHATTAN, 64, SAMPLE_NOISE, 5000, TRISTATE_ALWAYS));
+}
+
 static void a_strategy_is_forced_by_words(void **state)
 {
     (void)state;
@@ -176,6 +207,7 @@ int main(void)
         cmocka_unit_test(only_correlated_columns_are_rotated),
         cmocka_unit_test(points_within_the_margin_are_not_rotated),
         cmocka_unit_test(only_hard_trees_are_flushed_at_once),
+        cmocka_unit_test(only_points_that_no_tree_prunes_are_flat),
         cmocka_unit_test(a_strategy_is_forced_by_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,7 +28,7 @@ static void radii_and_edges_become_the_keys_at_their_limits(void **state)
 {
     (void)state;
     uint64_t random = 1;
-    for (int kind = 0; kind < 2 * METRICS - 1; kind++) {
+    for (int kind = 0; kind < 2 * METRIC_SPHERE + 1; kind++) {
         const struct key_converter converter = {1 - kind % 2, kind / 2, DEGREES, 1 - kind % 2};
         for (int i = 0; i < 10000; i++)
             check_radius(&converter,
@@ -159,10 +159,41 @@ static void rows_that_are_invalid_for_their_metric_can_be_skipped(void **state)
     points_clear(&points);
 }
 
+static double value_under_dot(enum scalar type, uint64_t bits)
+{
+    uint32_t narrow = (uint32_t)bits;
+    return key_get(METRIC_DOT, type, type == SCALAR_F32 ? (void *)&narrow : &bits, 0);
+}
+
+static void keys_under_dot_order_as_their_values(void **state)
+{
+    (void)state;
+    uint64_t random = 2;
+    for (enum scalar type = SCALAR_F32; type <= SCALAR_F64; type++) {
+        const struct key_converter converter = {type, METRIC_DOT, DEGREES, type};
+        for (int i = 0; i < 10000; i++) {
+            double radius =
+                ldexp(random_unit(&random) - 0.5, (int)random_below(&random, 280) - 160);
+            double rounded = scalar_round(type, radius);
+            uint64_t last = largest_key_within(&converter, radius);
+            require(value_under_dot(type, last) == rounded &&
+                    smallest_key_from(&converter, radius) == last);
+            require(value_under_dot(type, last - 1) < rounded &&
+                    value_under_dot(type, last + 1) > rounded);
+        }
+        assert_int_equal(key_bits(&converter, -0.0), key_bits(&converter, 0));
+        assert_false(signbit(value_under_dot(type, key_bits(&converter, -0.0))));
+        assert_true(value_under_dot(type, largest_key_within(&converter, -INFINITY)) < -3e38);
+        assert_int_equal(smallest_key_from(&converter, INFINITY),
+                         largest_key_within(&converter, INFINITY) + 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(radii_and_edges_become_the_keys_at_their_limits),
+        cmocka_unit_test(keys_under_dot_order_as_their_values),
         cmocka_unit_test(opposite_vectors_are_never_more_than_opposite),
         cmocka_unit_test(the_arcsine_is_close_and_never_falls),
         cmocka_unit_test(a_periodic_axis_wraps_exactly_around_zero),

@@ -94,7 +94,7 @@ static void assert_same_tree(const struct tree *built, const struct tree *read)
 {
     require(read != NULL);
     assert_memory_equal(&built->prune_stats, &read->prune_stats, sizeof(struct prune_stats));
-    if (built->shape.periodic)
+    if (built->extent != NULL)
         assert_memory_equal(built->extent, read->extent,
                             built->shape.dimensions * sizeof *read->extent);
     for (int part = 0; part < TREE_PARTS; part++) {
@@ -134,7 +134,8 @@ static void every_kind_comes_back_whole(void **state)
         round_trip(example);
     round_trip(&large);
     for (enum metric metric = 0; metric < METRICS; metric++)
-        round_trip(&(struct example){"", SCALAR_F32, 40, 2, .metric = metric});
+        round_trip(&(struct example){"", SCALAR_F32, 40, 2, .metric = metric,
+                                     .flat = metric == METRIC_DOT});
 }
 
 static void every_shape_comes_back_whole(void **state)
@@ -144,6 +145,9 @@ static void every_shape_comes_back_whole(void **state)
     for (size_t i = 0; i < 2 * COUNT(rows); i++)
         round_trip(&(struct example){"", i % 3 ? SCALAR_F32 : SCALAR_F64, rows[i / 2], 1 + i % 5,
                                      .rotated = i % 2, .labelled = true});
+    for (size_t i = 0; i < COUNT(rows); i++)
+        round_trip(&(struct example){"", i % 2 ? SCALAR_F32 : SCALAR_F64, rows[i], 1 + i % 5,
+                                     .flat = true, .skipping = i % 3 == 0});
 
     const uint32_t records[] = {0, 1, POSTING_BLOCK, 2 * POSTING_BLOCK + 1};
     for (size_t i = 0; i < CORPUS_CONTENTS * COUNT(records); i++)
@@ -247,7 +251,7 @@ static void a_forged_header_is_refused(void **state)
     } forgeries[] = {
         {"mixed", 8, 4, 2, "needs a newer knnd: this one does not know format version 2"},
         {"mixed", 8, 4, 0, "no format version 0"},
-        {"mixed", 12, 4, 3, "does not know index kind 3"},
+        {"mixed", 12, 4, 4, "does not know index kind 4"},
         {"mixed", 24, 8, 0, "no generation"},
         {"mixed", 32, 8, MAX_ROWS, "length does not suit"},
         {"mixed", 32, 8, (UINT64_C(1) << 32) + 100, "in 4294967396 rows"},
@@ -255,12 +259,13 @@ static void a_forged_header_is_refused(void **state)
         {"mixed", 40, 8, 84, "position 84 has the wrong id"},
         {"mixed", 40, 8, 86, "position 85 has the wrong id"},
         {"mixed", 48, 4, 0, "0 dimensions"},
-        {"mixed", 48, 4, 1025, "1025 dimensions"},
+        {"mixed", 48, 4, 4097, "4097 dimensions"},
         {"mixed", 48, 4, 1024, "lacks its periods"},
         {"mixed", 52, 4, 3, "does not know coordinate type 3"},
         {"sphere", 52, 4, 1, "its sphere"},
         {"sphere", 48, 4, 2, "its sphere"},
-        {"mixed", 56, 4, 6, "does not know metric 6"},
+        {"mixed", 56, 4, 7, "does not know metric 7"},
+        {"manhattan", 56, 4, 6, "it has a tree"},
         {"mixed", 56, 4, 4, "its periods"},
         {"mixed", 60, 4, 13, "does not know flags 8"},
         {"columns", 60, 4, 128, "widened"},
@@ -286,6 +291,13 @@ static void a_forged_header_is_refused(void **state)
         {"unit", 128, 1, 0xff, "no valid coordinate unit"},
         {"unit", 108, 4, 3, "no valid coordinate unit"},
         {"sphere", 60, 4, 32, "no valid coordinate unit"},
+        {"flat", 56, 4, 2, "it is flat, which"},
+        {"flat", 60, 4, 2, "does not know flags 2"},
+        {"flat", 96, 4, 0, "revision 0"},
+        {"flat", 40, 8, 1099, "row 1099 has the wrong position"},
+        {"flat", 4096 + 56, 4, 0x7fc00000, "position 1 has a coordinate out of range"},
+        {"flat", 17 * 4096, 4, 1, "row 0 has the wrong position"},
+        {"flat", 17 * 4096 + 4 * 1099, 4, NO_ID, "a point has no row"},
         {"match-integers", 32, 8, UINT64_C(1) << 32, "do not agree"},
         {"match-integers", 40, 8, 20, "do not agree"},
         {"match-integers", 48, 4, 0, "0 dimensions"},

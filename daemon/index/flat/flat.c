@@ -128,10 +128,6 @@ static bool find_extent(const struct points *points, unsigned threads, struct sp
 bool flat_measure(struct tree *flat, unsigned threads, struct error *error)
 {
     const struct tree_shape *shape = &flat->shape;
-    const uint32_t *ids = flat->parts[TREE_IDS];
-    memset(flat->positions, 0xff, flat->rows * sizeof *flat->positions);
-    for (uint32_t position = 0; position < shape->points; position++)
-        flat->positions[ids[position]] = position;
     flat->prune_stats = (struct prune_stats){.leaves = MAX(shape->leaves, MAX_LEAVES_COUNTED),
                                              .tiles = shape->tiles};
 
@@ -158,8 +154,12 @@ struct tree *flat_adopt(struct points *points, unsigned threads, struct error *e
     }
     flat->shape = shape;
     flat->parts[TREE_TILES] = points->values;
-    for (uint32_t point = 0; point < points->count; point++)
-        ((uint32_t *)flat->parts[TREE_IDS])[point] = points_id(points, point);
+    uint32_t *ids = flat->parts[TREE_IDS];
+    memset(flat->positions, 0xff, flat->rows * sizeof *flat->positions);
+    for (uint32_t point = 0; point < points->count; point++) {
+        ids[point] = points_id(points, point);
+        flat->positions[ids[point]] = point;
+    }
     if (!flat_measure(flat, threads, error)) {
         flat->parts[TREE_TILES] = NULL;
         tree_destroy(flat);

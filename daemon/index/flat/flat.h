@@ -34,7 +34,7 @@ struct tree *flat_build(const struct points *points, unsigned threads, struct er
  * is then only fit to clear. */
 struct tree *flat_adopt(struct points *points, unsigned threads, struct error *error);
 
-/* Derives all else from the points and their ids, which must be valid and ascend. */
+/* Derives the centre, extent and statistics from the points. */
 bool flat_measure(struct tree *flat, unsigned threads, struct error *error);
 
 #endif

@@ -151,27 +151,25 @@ static device_set compiled(const struct device_index *device_index, const struct
 
 /* ---- Batches ---- */
 
-/* Four neighbours at a time are tied. */
-static double key_of(uint32_t id)
+/* The bits of a point's key. Four neighbours at a time are tied. */
+static uint64_t key_of(const struct device_index *device_index, uint32_t id)
 {
-    return (id >> 2) / 8192.0;
+    const struct tree_shape *shape = &device_index->tree->shape;
+    const struct key_converter converter = {
+        shape->type, .metric = shape->norm == NORM_DOT ? METRIC_DOT : METRIC_EUCLIDEAN};
+    return key_bits(&converter, (id >> 2) / 8192.0);
 }
 
 /* How many points come before this (key, id). */
-static uint32_t rank_of(const struct device_index *device_index, uint64_t bits, uint64_t id)
+static uint32_t rank_of(const struct device_index *device_index, uint64_t key, uint64_t id)
 {
-    union {
-        uint64_t bits;
-        float f32;
-        double f64;
-    } given = {bits};
-    double key = device_index->tree->shape.type == SCALAR_F32 ? given.f32 : given.f64;
-    assert(key >= 0 && isfinite(key));
+    const struct tree_shape *shape = &device_index->tree->shape;
+    assert(shape->norm == NORM_DOT || key < scalar_bits(shape->type, INFINITY));
 
     uint32_t low = 0;
     for (uint32_t high = device_index->count; low < high;) {
         uint32_t middle = low + (high - low) / 2, other = device_index->ids[middle];
-        if (key_of(other) < key || (key_of(other) == key && other < id))
+        if (key_of(device_index, other) < key || (key_of(device_index, other) == key && other < id))
             low = middle + 1;
         else
             high = middle;
@@ -189,6 +187,7 @@ static void answer(struct batch *batch, const struct device_index *device_index,
                    struct key_range key_range)
 {
     assert(key_range.first_result + key_range.results <= batch->used.results);
+    size_t key_size = scalar_size(device_index->tree->shape.type);
     uint32_t first = rank_of(device_index, key_range.first_key, key_range.first_id);
     uint32_t end =
         MAX(rank_of(device_index, key_range.last_key, (uint64_t)key_range.last_id + 1), first);
@@ -204,7 +203,6 @@ static void answer(struct batch *batch, const struct device_index *device_index,
         assert(key_range.results == 1);
         batch->counts[key_range.first_result] = count;
     } else if (batch->op == &range_list_op && (count == 0 || count > key_range.results)) {
-        size_t key_size = scalar_size(device_index->tree->shape.type);
         if (key_range.results > 0)
             memcpy((char *)batch->keys + key_range.first_result * key_size, &(uint64_t){count},
                    key_size);
@@ -212,7 +210,8 @@ static void answer(struct batch *batch, const struct device_index *device_index,
         uint32_t at = key_range.first_result, last = at + MIN(key_range.results, count);
         for (const uint32_t *id = device_index->ids + first; at < last; id++) {
             batch->ids[at] = *id;
-            scalar_set(device_index->tree->shape.type, batch->keys, at, key_of(*id));
+            memcpy((char *)batch->keys + at * key_size, &(uint64_t){key_of(device_index, *id)},
+                   key_size);
             at += *id != key_range.excluded_id;
         }
     }

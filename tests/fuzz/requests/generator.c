@@ -167,6 +167,7 @@ static void write_begin(struct dice *dice, Knnd__UploadBegin *begin)
     begin->name = generator_pick_name(dice);
     begin->dtype = KNND__DTYPE__DTYPE_F32 + roll(dice, 2);
     begin->metric = roll(dice, METRICS);
+    begin->metric += begin->metric == KNND__METRIC__METRIC_MATCH; /* which comes before DOT */
     begin->dimensions = PICK(dice, uint32_t, 1, 1, 2, 3, 3, 13, MAX_COLUMNS);
     begin->dimensions = begin->metric == KNND__METRIC__METRIC_SPHERE ? 2 : begin->dimensions;
     begin->skip_invalid = one_in(dice, 2);
@@ -282,7 +283,7 @@ static void write_query(const struct generator *generator, Knnd__Query *query)
     if (index->data.space.metric == METRIC_SPHERE)
         query->unit = roll(dice, KNND__UNIT__UNIT_METRES + 1);
     write_query_kind(dice, query,
-                     index->data.kind == &kdtree_kind ? write_rows(dice, query, &index->data) : 0);
+                     index->data.tree != NULL ? write_rows(dice, query, &index->data) : 0);
     index_release(index);
     if (generator->checker->region != NULL && !one_in(dice, 4))
         write_spans(generator, query);

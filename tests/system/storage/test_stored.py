@@ -90,6 +90,8 @@ KINDS = {
     "mixed": Kind("f8", "manhattan", "box labels skips names"),
     "unit": Kind("f4", also="names unit"),
     "empty": Kind("f4", rows=0),
+    "flat": Kind("f4", "cosine", rows=1100, columns=14),
+    "dot": Kind("f8", "dot", "labels skips names unit"),
 }
 MATCHES = ["match-integers", "match-keywords", "match-tokens", "match-text"]
 
@@ -115,7 +117,7 @@ def identities(folder):
 
 
 def test_a_restart_serves_every_kind_as_it_was(tmp_path):
-    kinds = {name: kind for name, kind in KINDS.items() if "rotated" not in name}
+    kinds = {name: kind for name, kind in KINDS.items() if kind.columns <= 3}
     with Daemon("--data-dir", tmp_path) as first, Client(first) as client:
         for name, kind in kinds.items():
             kind.load(client, name, 40_000 if kind.rows else 0)
@@ -184,7 +186,7 @@ def test_a_kept_file_answers_as_a_plain_scan(kept_files, name):
     assert (index.generation, REALS[index.dtype]) == (0x0123456789ABCDEF, kind.dtype)
     assert (index.rows, index.points, index.dimensions) == (kind.rows, points, kind.columns)
     assert (tuple(index.box), list(index.columns)) == (kind.box, kind.names)
-    assert index.coordinate_unit == kind.unit
+    assert (index.coordinate_unit, index.flat) == (kind.unit, name in ("flat", "dot"))
 
     table, k = kind.distances(), min(K, points)
     nearest = np.argsort(table, axis=1, kind="stable")[:, :k]
@@ -192,7 +194,7 @@ def test_a_kept_file_answers_as_a_plain_scan(kept_files, name):
     assert found.counts.tolist() == [k] * len(table)
     assert found.ids.tolist() == nearest.ravel().tolist()
     expected = np.take_along_axis(table, nearest, axis=1).ravel()
-    error = 200 * np.finfo(kind.dtype).eps * (1 if kind.metric == "cosine" else 100)
+    error = 200 * np.finfo(kind.dtype).eps * {"cosine": 1, "dot": 10_000}.get(kind.metric, 100)
     np.testing.assert_allclose(found.distances, expected, rtol=0, atol=error)
     if labels is not None:
         assert (

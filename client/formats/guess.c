@@ -122,7 +122,7 @@ enum sky_frame index_frame(const struct coordinate_spec *spec)
     return role_is_angle(first.role) && role_is_angle(second.role) ? first.frame : NO_FRAME;
 }
 
-/* Finds the column for one of the index's: by its name, or else on a flat metric by its role. The
+/* Finds the column for one of the index's: by its name, or else, off the sphere, by its role. The
  * result is beyond the width if there is none. */
 static uint32_t find_index_column(const struct table *table, const struct coordinate_spec *spec,
                                   uint32_t dimension)
@@ -340,7 +340,7 @@ static bool take_other_numbers(struct table *table, const struct coordinate_spec
     return true;
 }
 
-/* ---- Flat metrics ---- */
+/* ---- Metrics other than the sphere ---- */
 
 /* Whether those columns start with integers, and go on with three of fractions. */
 static bool may_start_with_ids(const struct table *table, const struct column_list *numbers)

@@ -9,6 +9,7 @@ DEVICE = "NVIDIA H100 80GB HBM3"
 
 FLOAT32_PER_S = 65e12
 FLOAT16_MATRIX_PER_S = 798e12
+INT8_MATRIX_PER_S = 1979e12  # from the datasheet
 MEMORY_BYTES_PER_S = 3e12
 COPY_BYTES_PER_S = 41e9  # each way, from pinned memory
 STREAM_BYTES_PER_S = 2.8e9  # one loopback TCP connection
@@ -21,32 +22,49 @@ RESULT_BYTES = 8 * K  # float32 distances and 32-bit ids
 COUNT_BYTES = 4
 
 
+def index_bytes_read(record: Record) -> float:
+    """Of a flat index, a byte for each coordinate, and the points that pass its filter."""
+    if not record["flat"]:
+        return float(record["device_bytes"])
+    passed = min(record["candidates_per_query"] * record["queries"], record["points"])
+    return float((record["points"] + 4 * passed) * record["dimensions"])
+
+
+def lone_floor(record: Record) -> float:
+    """Seconds for an empty kernel and, if the index is flat, for reading its bytes once."""
+    scanned = record["points"] * record["dimensions"] if record["flat"] else 0
+    return LAUNCH_US / 1e6 + scanned / MEMORY_BYTES_PER_S
+
+
 def engine_row(record: Record) -> list[object]:
     def share(amount: float, per_second: float) -> str | None:
         return percent(amount / per_second / record["seconds"])
 
-    moved = record["device_bytes"] + record["queries"] * (4 * record["dimensions"] + RESULT_BYTES)
+    query_bytes = 4 * record["dimensions"] + RESULT_BYTES
     lone = record.get("lone_seconds")
     return [
         record["workload"],
         share(record["operations"], FLOAT32_PER_S),
         share(record["half_operations"], FLOAT16_MATRIX_PER_S),
-        share(moved, MEMORY_BYTES_PER_S),
-        percent(lone and LAUNCH_US / 1e6 / lone),
+        share(record["int8_operations"], INT8_MATRIX_PER_S),
+        share(index_bytes_read(record) + record["queries"] * query_bytes, MEMORY_BYTES_PER_S),
+        percent(lone and lone_floor(record) / lone),
     ]
 
 
 def show_engine(records: list[Record]) -> Iterator[str]:
     yield table(
         "Shares of the host's ceilings. Arithmetic is the operations that the batch needed, over "
-        "its time. Memory counts the index, the queries and the results once each. The last column "
-        "is an empty kernel's time over a lone query's.",
+        "its time. Memory counts the index, the queries and the results once each; of a flat "
+        "index, only its int8 copy and the points that pass. The last column is an empty kernel's "
+        "time, with that of reading any int8 copy once, over a lone query's.",
         [
             "Workload",
             f"float32, {FLOAT32_PER_S / 1e12:g} TFLOP/s",
             f"float16 matrix, {FLOAT16_MATRIX_PER_S / 1e12:g} TFLOP/s",
+            f"int8 matrix, {INT8_MATRIX_PER_S / 1e12:,g} TOP/s",
             f"Memory, {MEMORY_BYTES_PER_S / 1e12:g} TB/s",
-            f"Launch, {LAUNCH_US} µs",
+            f"One query, from {LAUNCH_US} µs",
         ],
         map(engine_row, records),
     )

@@ -7,15 +7,19 @@ import numpy as np
 
 from harness import WARMUP_ROWS, Harness, K, Record
 from markdown_table import cell, table
-from workloads import Table, enlarge
+from workloads import Table, Workload, enlarge
 
 # ---- engine ----
 
 
 def measure_engine(bench: Harness) -> Iterator[Record]:
-    """The engine on each workload: in bulk, and for one query alone."""
     workloads = bench.workloads()
     bench.precompile((workload.points, K) for workload in workloads)
+    yield from time_engine(bench, workloads)
+
+
+def time_engine(bench: Harness, workloads: list[Workload]) -> Iterator[Record]:
+    """The engine on each workload: in bulk, and for one query alone."""
     for workload in workloads:
         with bench.attempt(workload.name):
             record = bench.baseline(workload)
@@ -58,12 +62,18 @@ def show_engine(records: list[Record]) -> Iterator[str]:
         ),
     )
     yield table(
-        "How the engine searched, for the mean query.",
+        "How the engine searched a tree, for the mean query.",
         ["Workload", "Principal axes", "Tiles and nodes walked", "Leaves flushed"],
         (
             [record[key] for key in ("workload", "rotated", "tiles_per_query", "leaves_per_query")]
             for record in records
+            if not record["flat"]
         ),
+    )
+    yield table(
+        "How it searched a flat index, for the mean query.",
+        ["Workload", "Points that pass the filter"],
+        ([each["workload"], each["candidates_per_query"]] for each in records if each["flat"]),
     )
 
 
@@ -197,8 +207,8 @@ def show_growth(records: list[Record]) -> Iterator[str]:
 
 NOISE_POINTS = 1_000_000
 GPU_QUERIES, CPU_QUERIES = 200_000, 2_000
-# The matrix filter works in steps of 8 columns, two of which are not coordinates.
-BEFORE_STEPS = [*range(38, 128, 8), 64, 127]
+# From 32 dimensions up the index is flat, and its filter works in steps of 32 columns.
+BEFORE_STEPS = [32, 64, 96, 128]
 DIMENSIONS = sorted({*range(1, 33), *BEFORE_STEPS, *(before + 1 for before in BEFORE_STEPS)})
 
 
@@ -235,10 +245,11 @@ def show_dimensions(records: list[Record]) -> Iterator[str]:
     ratios = steps(records)
     yield table(
         "Uniform noise, timed on the device. A step is the faster of d - 1 and d over the slower.",
-        ["Dimensions", "Points", "Queries", "M queries/s", "Step"],
+        ["Dimensions", "Index", "Points", "Queries", "M queries/s", "Step"],
         (
             [
                 record["dimensions"],
+                "flat" if record["flat"] else "tree",
                 record["points"],
                 record["queries"],
                 record["queries_per_s"] / 1e6,

@@ -84,11 +84,15 @@ class Harness:
         k: int = K,
         batch: int | None = None,
         share: float = 0.25,
+        metric: str = "euclidean",
+        radius: float | None = None,
     ) -> Record:
         """One run of knnd-bench-engine, which times for that share of the unit.
 
-        The queries are a file, or "--self"."""
-        words: list[object] = [points, queries, "-k", k, "--device", self.launcher.device]
+        The queries are a file, or "--self". A radius takes the place of k."""
+        words: list[object] = [points, queries, "--metric", metric]
+        words += ["-k", k] if radius is None else ["--radius", radius]
+        words += ["--device", self.launcher.device]
         if batch is not None:
             words += ["--batch", batch]
         words += ["--seconds", share * self.seconds]
@@ -110,18 +114,17 @@ class Harness:
             }
         return self._baselines[workload.name]
 
+    def warm_up(self, points: NDArray[Any], **question: Any) -> None:
+        """Compiles the kernels that engine() needs for such points, and these arguments."""
+        if self.gpu:  # a CPU's searches would take the compilers' cores
+            with self.attempt("precompiling"), self.data.file_of(points[:WARMUP_ROWS]) as file:
+                self.engine(file, file, share=0.01, **question)
+
     def precompile(self, searches: Iterable[tuple[NDArray[Any], int]]) -> None:
         """Fills the caches of kernels for each (points, k), on every core. Timed runs go one at
         a time, and would each wait for the compiler."""
-
-        def warm_up(search: tuple[NDArray[Any], int]) -> None:
-            points, k = search
-            with self.attempt("precompiling"), self.data.file_of(points[:WARMUP_ROWS]) as file:
-                self.engine(file, file, k, share=0.01)
-
-        if self.gpu:  # a CPU's searches would take the compilers' cores
-            with ThreadPoolExecutor(CORES) as threads:
-                list(threads.map(warm_up, searches))
+        with ThreadPoolExecutor(CORES) as threads:
+            list(threads.map(lambda search: self.warm_up(search[0], k=search[1]), searches))
 
 
 @dataclass(frozen=True)

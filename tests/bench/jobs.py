@@ -117,16 +117,23 @@ def on_device(bench: Harness, workload: Workload, task: jz_tree.Task) -> Record:
 
 
 @contextmanager
-def private_daemon(bench: Harness) -> Iterator[knnd.Client]:
-    launcher = bench.launcher
+def as_measurement() -> Iterator[None]:
+    """Makes the client's errors those that cost only one figure."""
     try:
-        with knnd.private_daemon(
-            "--device", launcher.device, program=launcher.build / "knnd"
-        ) as client:
-            client.timeout = launcher.timeout
-            yield client
+        yield
     except knnd.Error as failure:
         raise MeasurementError(str(failure)) from failure
+
+
+@contextmanager
+def private_daemon(bench: Harness) -> Iterator[knnd.Client]:
+    launcher = bench.launcher
+    with (
+        as_measurement(),
+        knnd.private_daemon("--device", launcher.device, program=launcher.build / "knnd") as client,
+    ):
+        client.timeout = launcher.timeout
+        yield client
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,15 @@ def percent(share: float | None) -> str | None:
     return None if share is None else f"{cell(float(f'{100 * share:.2g}'))}%"
 
 
+def at_least(found: float | None, target: float) -> list[object]:
+    """Three cells: the figure, its target, and whether that is met."""
+    return [found, f"≥ {cell(target)}", None if found is None else found >= target]
+
+
+def at_most(found: float | None, target: float) -> list[object]:
+    return [found, f"≤ {cell(target)}", None if found is None else found <= target]
+
+
 def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table without rows is left out, with its caption."""
     lines = ["| " + " | ".join(map(cell, row)) + " |" for row in (header, *rows)]

@@ -2,11 +2,13 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,9 @@ def squared_distances(points: Table, queries: Table, ids: Ids, whose: str) -> ND
     return np.sort(np.square(gaps).sum(axis=2))
 
 
-def check_agreement(points: Table, queries: Table, ours: Ids, theirs: Ids, exact: bool) -> float:
+def check_agreement(
+    points: Table, queries: Table, ours: Ids, theirs: Ids, exact: bool, input_roundoff: float = 0
+) -> float:
     """Returns the share of the queries on which the two agree to float32's rounding.
 
     Ids may differ where distances tie or nearly tie, so each side's ids become squared distances,
@@ -44,6 +48,7 @@ def check_agreement(points: Table, queries: Table, ours: Ids, theirs: Ids, exact
 
     A peer that is not exact computes |p|² - 2 q·p, whose error is as many roundoffs of
     (|p| + |q|)². Its neighbours may be farther by that much, but still no nearer than ours.
+    Rounding p and q to a narrower type first adds two of that type's roundoffs, for either point.
     """
     if ours.shape != theirs.shape:
         raise MeasurementError(f"it gave {theirs.shape} answers, and not {ours.shape}")
@@ -53,7 +58,8 @@ def check_agreement(points: Table, queries: Table, ours: Ids, theirs: Ids, exact
     tolerance = allowance = relative * near
     if not exact:
         longest = np.linalg.norm(points[np.hstack([ours, theirs])], axis=2).max(axis=1)
-        allowance = relative * np.square(longest + np.linalg.norm(queries, axis=1))[:, np.newaxis]
+        scale = np.square(longest + np.linalg.norm(queries, axis=1))[:, np.newaxis]
+        allowance = (relative + 4 * input_roundoff) * scale
 
     for wrong, side in ((excess < -tolerance, "nearer"), (excess > allowance, "farther")):
         if wrong.any():
@@ -71,6 +77,7 @@ def check_agreement(points: Table, queries: Table, ours: Ids, theirs: Ids, exact
 
 SAMPLE = 1000
 MAX_GROWTH = 32
+LEAST_RUNS = 5
 
 
 @dataclass(frozen=True)
@@ -91,18 +98,31 @@ def time_box(searcher: Searcher, queries: Table, seconds: float) -> Result:
     return Result(count, took, searcher.on_device, np.array(ids[:SAMPLE]))
 
 
+def time_whole(searcher: Searcher, queries: Table, seconds: float) -> Result:
+    """The median of several searches of all the queries."""
+    queries, times = np.array(queries), list[float]()
+    while len(times) < LEAST_RUNS or sum(times) < seconds / 10:
+        took, ids = searcher.search(queries)
+        times.append(took)
+    return Result(len(queries), median(times), searcher.on_device, np.array(ids[:SAMPLE]))
+
+
 def peer_main(pipe: Connection, kind: type[Peer], workload: Workload, seconds: float) -> None:
     """Builds its index at once, says so, and then waits for run()."""
     try:
         points, queries = np.array(workload.points), workload.queries
-        # A first search may compile. On the whole index, even a short one could take long.
-        kind(points[:SAMPLE]).search(np.array(queries[: kind.first_count]))
         peer = kind(points)
+        if kind.compiles_each_shape:
+            peer.search(np.array(queries))
+        else:
+            # A first search may compile. On the whole index, even a short one could take long.
+            kind(points[:SAMPLE]).search(np.array(queries[: kind.first_count]))
         peer.finish()
         pipe.send(None)
         pipe.recv()
-        pipe.send(time_box(peer, queries, seconds))
+        pipe.send((time_whole if kind.compiles_each_shape else time_box)(peer, queries, seconds))
     except Exception as failure:
+        traceback.print_exc()
         pipe.send(MeasurementError(f"{type(failure).__name__}: {failure}"))
 
 
@@ -171,12 +191,13 @@ def figures(result: Result) -> Record:
     }
 
 
-def installed(bench: Harness) -> Iterator[type[Peer]]:
-    for module in bench.peers:
-        if find_spec(module) is None:
-            say(f"skipping {PEERS[module].label}: Python has no module named {module}")
+def installed(bench: Harness, among: Iterable[type[Peer]]) -> Iterator[type[Peer]]:
+    known = {peer.module: peer for peer in among}
+    for peer in (known[module] for module in bench.peers if module in known):
+        if find_spec(peer.module) is None:
+            say(f"skipping {peer.label}: Python has no module named {peer.module}")
         else:
-            yield PEERS[module]
+            yield peer
 
 
 def measure_ours(
@@ -197,44 +218,52 @@ def measure_ours(
                 yield {"searcher": COMMAND, "workload": workload.name, **figures(result)}
 
 
-def run_peer(bench: Harness, pair: Pair, built: PeerProcess, ours: Ids) -> Record:
+def run_peer(bench: Harness, pair: Pair, built: PeerProcess, ours: Ids | None) -> Record:
     peer, workload = pair
     try:
         result = built.run(bench.launcher.timeout / 4)
     except TimeoutError:
         return {"timed_out": "search"}
+    if ours is None:
+        return figures(result) | {"checked": 0}
     record = figures(result) | {"checked": len(result.sample), "exact_share": None}
     with bench.attempt(f"{peer.label} disagrees on {workload.name}"):
-        rows = slice(len(result.sample))
+        theirs = result.sample
+        queries, ours = workload.queries[: len(theirs)], ours[: len(theirs)]
         record["exact_share"] = check_agreement(
-            workload.points, workload.queries[rows], ours[rows], result.sample, peer.exact
+            workload.points, queries, ours, theirs, peer.exact, peer.input_roundoff
         )
+        record["same_share"] = float((np.sort(ours) == np.sort(theirs)).all(axis=1).mean())
     return record
 
 
-def measure_peers(bench: Harness, pairs: list[Pair], answers: dict[str, Ids]) -> Iterator[Record]:
-    """They all build at once. Then each in turn has the host to itself."""
-    with ExitStack() as running:
-        processes = {
-            pair: running.enter_context(start_process(peer_main, *pair, bench.seconds))
-            for pair in pairs
-        }
-        deadline = time.monotonic() + bench.launcher.timeout
-        built = []
-        for peer, workload in pairs:
-            with bench.attempt(f"{peer.label} on {workload.name}"):
-                try:
-                    processes[peer, workload].receive(deadline)
-                    built.append((peer, workload))
-                except TimeoutError:
-                    yield {"searcher": peer.label, "workload": workload.name, "timed_out": "build"}
+def start_peers(bench: Harness, pairs: list[Pair], running: ExitStack) -> dict[Pair, PeerProcess]:
+    """They all build at once."""
+    return {
+        pair: running.enter_context(start_process(peer_main, *pair, bench.seconds))
+        for pair in pairs
+    }
 
-        for peer, workload in built:
-            with bench.attempt(f"{peer.label} on {workload.name}"):
-                found = run_peer(
-                    bench, (peer, workload), processes[peer, workload], answers[workload.name]
-                )
-                yield {"searcher": peer.label, "workload": workload.name, **found}
+
+def measure_peers(
+    bench: Harness, processes: dict[Pair, PeerProcess], answers: dict[str, Ids]
+) -> Iterator[Record]:
+    """Once all have built, each in turn has the host to itself."""
+    deadline = time.monotonic() + bench.launcher.timeout
+    built = []
+    for (peer, workload), process in processes.items():
+        with bench.attempt(f"{peer.label} on {workload.name}"):
+            try:
+                process.receive(deadline)
+                built.append((peer, workload))
+            except TimeoutError:
+                yield {"searcher": peer.label, "workload": workload.name, "timed_out": "build"}
+
+    for peer, workload in built:
+        with bench.attempt(f"{peer.label} on {workload.name}"):
+            process = processes[peer, workload]
+            found = run_peer(bench, (peer, workload), process, answers.get(workload.name))
+            yield {"searcher": peer.label, "workload": workload.name, **found}
 
 
 def measure(bench: Harness) -> Iterator[Record]:
@@ -243,11 +272,12 @@ def measure(bench: Harness) -> Iterator[Record]:
     yield from measure_ours(bench, workloads, answers)
     pairs = [
         (peer, workload)
-        for peer in installed(bench)
+        for peer in installed(bench, PEERS.values())
         for workload in workloads
         if workload.name in answers and workload.points.shape[1] <= peer.max_dimensions
     ]
-    yield from measure_peers(bench, pairs, answers)
+    with ExitStack() as running:
+        yield from measure_peers(bench, start_peers(bench, pairs, running), answers)
 
 
 def rate(record: Record) -> str:

@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import ceilings
+import embeddings
 import engine_parts
 import files
 import jobs
@@ -26,12 +27,13 @@ import questions
 import server_parts
 from harness import CORES, Harness, Record, positive, say
 from launcher import Launcher, MeasurementError
-from searchers import PEERS
+from searchers import PEERS, FlashLib
 from workloads import (
     NAMES,
     SHORELINE,
     SHORELINE_FILE,
     SHORELINE_INSTALL,
+    USUAL,
     WorkloadCache,
     can_read_shoreline,
 )
@@ -45,6 +47,7 @@ class Part:
     show: Tables
     ceilings: Tables | None = None
     plot: Callable[[list[Record], Path], None] | None = None
+    workloads: tuple[str, ...] = (*USUAL, SHORELINE)  # without --workloads
 
 
 PARTS = {
@@ -60,6 +63,9 @@ PARTS = {
     "operations": Part(server_parts.measure_operations, server_parts.show_operations),
     "peers": Part(peers.measure, peers.show),
     "jobs": Part(jobs.measure, jobs.show),
+    "embeddings": Part(
+        embeddings.measure, embeddings.show, embeddings.show_ceilings, workloads=embeddings.NAMES
+    ),
     "cliffs": Part(engine_parts.measure_cliffs, engine_parts.show_cliffs),
     "depths": Part(engine_parts.measure_depths, engine_parts.show_depths),
     "growth": Part(engine_parts.measure_growth, engine_parts.show_growth),
@@ -118,18 +124,20 @@ def run(args: argparse.Namespace) -> Iterator[bool]:
     data = WorkloadCache(args.scratch or args.folder / "workloads", args.scale, args.shoreline)
     for folder in (args.folder, data.folder):
         folder.mkdir(parents=True, exist_ok=True)
-    names = list(dict.fromkeys(args.workloads))
-    if SHORELINE in names and not can_read_shoreline(args.shoreline):
+    available = set(NAMES)
+    if SHORELINE in (args.workloads or NAMES) and not can_read_shoreline(args.shoreline):
         say(f"skipping {SHORELINE}, which needs: {SHORELINE_INSTALL}")
-        names.remove(SHORELINE)
+        available.remove(SHORELINE)
 
     launcher = Launcher(args.build.resolve(), args.device, args.timeout)
     # NVIDIA's driver shuts down when its last user leaves, and is slow to start again.
     with launcher.daemon() as idle:
         device, gpu = idle.describe_device()
         dimensions = sorted(set(args.dimensions))
-        bench = Harness(launcher, data, gpu, names, args.peers, dimensions, args.jobs, args.seconds)
+        bench = Harness(launcher, data, gpu, [], args.peers, dimensions, args.jobs, args.seconds)
         for name in args.parts or PARTS:
+            wanted = dict.fromkeys(args.workloads or PARTS[name].workloads)
+            bench.names = [workload for workload in wanted if workload in available]
             measure(name, bench, device, args.folder)
             yield present(name, args.folder)
 
@@ -156,17 +164,17 @@ def parse() -> argparse.Namespace:
         "--workloads",
         nargs="+",
         choices=NAMES,
-        default=NAMES,
         metavar="NAME",
-        help=", ".join(NAMES),
+        help=f"{', '.join(NAMES)} (default: all, but the embeddings only in their own part)",
     )
+    modules = [*PEERS, FlashLib.module]
     option(
         "--peers",
         nargs="*",
-        choices=PEERS,
-        default=list(PEERS),
+        choices=modules,
+        default=modules,
         metavar="NAME",
-        help=", ".join(PEERS),
+        help=", ".join(modules),
     )
     option(
         "--jobs",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness import K
-from launcher import Daemon
+from launcher import Daemon, MeasurementError
 from workloads import Table, WorkloadCache
 
 Ids = NDArray[np.integer[Any]]
@@ -47,6 +47,8 @@ class Peer(Searcher):
     label: ClassVar[str]
     module: ClassVar[str]
     exact: ClassVar[bool] = True
+    input_roundoff: ClassVar[float] = 0  # of its coordinates, if they are narrower than float32
+    compiles_each_shape: ClassVar[bool] = False  # of the points and of the queries
     max_dimensions: ClassVar[float] = np.inf  # beyond which it is too slow to wait for
 
     def __init__(self, points: Table) -> None:
@@ -161,6 +163,31 @@ class PyTorch(Peer):
             self.library.cuda.synchronize()
 
 
+class FlashLib(PyTorch):
+    """flash_knn, which is a Triton kernel, in float16: its faster type."""
+
+    label, module = "FlashLib", "flashlib"
+    input_roundoff, compiles_each_shape = 2.0**-11, True
+
+    def __init__(self, points: Table) -> None:
+        self.flash_knn = import_module(self.module).flash_knn
+        self.library = import_module("torch")
+        self.build(points)
+
+    def build(self, points: Table) -> None:
+        self.on_device = self.library.cuda.is_available()
+        if not self.on_device:  # it would fall back on a matrix of all the distances
+            raise MeasurementError("PyTorch finds no GPU")
+        self.points = self.upload(points)
+
+    def query(self, queries: Any) -> Any:
+        return self.flash_knn(queries, self.points, K)[1]
+
+    def upload(self, table: Table) -> Any:
+        return super().upload(table).half()
+
+
+# Those of the `peers` part.
 PEERS: dict[str, type[Peer]] = {
     peer.module: peer for peer in (SciPy, Pykdtree, Faiss, CuPy, PyTorch)
 }

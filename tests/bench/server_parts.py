@@ -12,7 +12,7 @@ import numpy as np
 
 from harness import Harness, K, Record, Traffic
 from launcher import Daemon
-from markdown_table import table
+from markdown_table import at_least, at_most, table
 from workloads import Workload
 
 # ---- server ----
@@ -78,12 +78,6 @@ def goals(records: list[Record]) -> Iterator[list[object]]:
     def ratio(load: str, other: str) -> float | None:
         rate, base = (figure(each, "queries_per_s") for each in (load, other))
         return None if rate is None or base is None else rate / base
-
-    def at_least(found: float | None, target: int) -> list[object]:
-        return [found, f"≥ {target:,}", None if found is None else found >= target]
-
-    def at_most(found: float | None, target: int) -> list[object]:
-        return [found, f"≤ {target:,}", None if found is None else found <= target]
 
     for load, connections, target in (
         ("bulk 1", "1 connection", 15),

@@ -1,6 +1,7 @@
 """The benchmarks' report, at a scale where its figures mean nothing."""
 
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -44,6 +45,28 @@ class KDTree(cKDTree):
         return distances[:, :k], ids[:, :k]
 """
 
+# Stand in for PyTorch on a GPU, and for FlashLib, which here cannot take one query alone.
+FAKE_TORCH = """
+from types import SimpleNamespace
+import numpy as np
+
+class Tensor(np.ndarray):
+    def to(self, device="cpu"): return self
+    def half(self): return self.astype(np.float16)
+    cpu = numpy = to
+
+cuda = SimpleNamespace(is_available=lambda: True, synchronize=lambda: None)
+def from_numpy(table): return table.view(Tensor)
+"""
+FAKE_FLASHLIB = """
+def flash_knn(x, c, k):
+    assert x.dtype == c.dtype == "float16"
+    if len(x) == 1:
+        raise RuntimeError("out of resources")
+    x, c = x.astype("float32"), c.astype("float32")
+    return None, ((c * c).sum(axis=1) - 2 * x @ c.T).argsort()[:, :k]
+"""
+
 
 def report(*arguments, build=BUILD, **options):
     return run(sys.executable, BENCH / "report.py", build, "figures", *arguments, **options)
@@ -63,8 +86,8 @@ def test_one_command_measures_every_part_and_its_json_is_enough(here):
     few = ["--workloads", "uniform3", "survey5", "--dimensions", 2, 3, "--peers", "scipy"]
     tables = report(*TINY, *few, "--jobs", "build", "lone").stdout
     parts = [line.split()[1].rstrip(":") for line in tables.splitlines() if line.startswith("## ")]
-    assert len(parts) == 14
-    assert all(records(here, part) for part in parts)
+    assert len(parts) == 15
+    assert [part for part in parts if not records(here, part)] == ["embeddings"]
     assert "The worst step is" in tables
     goals = [line for line in tables.splitlines() if "| ≥ " in line or "| ≤ " in line]
     assert len(goals) == 15
@@ -78,6 +101,21 @@ def test_one_command_measures_every_part_and_its_json_is_enough(here):
         file.unlink()
     assert report("--replay", build="nowhere").stdout == tables
     assert all(file.read_bytes() == drawn for file, drawn in plots.items())
+
+
+def test_the_embeddings_lose_one_figure_to_a_failure_of_flashlib(here):
+    (here / "torch.py").write_text(FAKE_TORCH)
+    (here / "flashlib.py").write_text(FAKE_FLASHLIB)
+    env = {"PYTHONPATH": str(here)}
+    tables = report("embeddings", *TINY, "--workloads", "embed768", env=env, status=1).stdout
+    assert [line for line in tables.splitlines() if line.startswith("**Failed:**")] == [
+        "**Failed:** FlashLib on one query of embed768: RuntimeError: out of resources"
+    ]
+    assert len(re.findall(r"\| [≥≤] [\d,.]+ \| (?:yes|no) \|", tables)) == 11
+    theirs, *ours = records(here, "embeddings")
+    assert theirs["checked"] == 20 and theirs["exact_share"] >= theirs["same_share"] > 0.8
+    assert len(ours) == 14
+    assert report("--replay", build="nowhere", status=1).stdout == tables
 
 
 def test_a_run_that_fell_behind_is_listed_but_not_drawn(here):
@@ -99,11 +137,14 @@ def test_ceilings_are_shown_for_their_own_device_alone(here):
     found = {"workload": "w", "points": 10**6, "dimensions": 5, "queries": 10**6, "seconds": 1e-3}
     found |= {"queries_per_s": 1e9, "build_seconds": 1.0, "device_bytes": 50 * 10**6}
     found |= {"operations": 6.5e9, "half_operations": 399e9, "lone_seconds": 48e-6}
-    found |= {"build_scratch_bytes": 0}
+    found |= {"build_scratch_bytes": 0, "flat": False, "int8_operations": 0}
     found |= {"rotated": False, "tiles_per_query": 5.0, "leaves_per_query": 0.0}
+    flat = found | {"workload": "f", "flat": True, "dimensions": 72, "queries": 1000}
+    flat |= {"half_operations": 0, "int8_operations": 395.8e9, "candidates_per_query": 270.0}
+    rows = "| w | 10% | 50% | 0% | 5% | 25% |\n| f | 10% | 0% | 20% | 5% | 75% |"
     for device, shown in (("NVIDIA H100 80GB HBM3", True), ("another", False)):
-        save(here, "engine", [found], device)
-        assert ("| w | 10% | 50% | 5% | 25% |" in report("--replay").stdout) == shown
+        save(here, "engine", [found, flat], device)
+        assert (rows in report("--replay").stdout) == shown
 
 
 @pytest.mark.parametrize(
@@ -147,6 +188,15 @@ def test_agreement(ours, theirs, exact, outcome):
             check_agreement(*arguments)
     else:
         assert check_agreement(*arguments) == outcome
+
+
+def test_agreement_allows_for_float16_and_no_more():
+    points = np.array([[1], [2], [2.001], [2.1]], "f4")
+    arguments, float16 = (points, points[:1], np.array([[0, 1]])), 2.0**-11
+    assert check_agreement(*arguments, np.array([[0, 2]]), False, float16) == 0
+    for theirs, roundoff in (([0, 2], 0), ([0, 3], float16)):
+        with pytest.raises(MeasurementError, match="farther than ours"):
+            check_agreement(*arguments, np.array([theirs]), False, roundoff)
 
 
 def jobs(*arguments, **options):

@@ -1,8 +1,10 @@
 """The commands of docs/recipes.md, as written there, on small files with known answers."""
 
+import json
 import math
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +20,32 @@ _, *SECTIONS = re.split(r"^## ", (SOURCE / "docs/recipes.md").read_text(), flags
 ARCSECOND = 1 / 3600
 DEGREE = math.radians(6371.0088)  # in kilometres
 
+# Stands in for the model, which would be a download: a line's vector is noise seeded by its number.
+FAKE_MODEL = """
+import numpy as np
+
+class SentenceTransformer:
+    def __init__(self, name):
+        pass
+
+    def encode(self, lines):
+        seeds = (int(line.removeprefix("meaning ")) for line in lines)
+        return np.array([np.random.default_rng(seed).normal(size=384) for seed in seeds], "f4")
+"""
+
 
 @pytest.fixture
 def follow(daemon, here):
-    """Runs every shell block under the heading with that word."""
+    """Runs every shell block under the heading with that word, after any replacements."""
 
-    def follow_section(word):
+    def follow_section(word, *replacements):
         (section,) = (each for each in SECTIONS if word in each.splitlines()[0])
-        blocks = re.findall(r"^```sh\n(.*?)^```$", section, re.MULTILINE | re.DOTALL)
+        script = "".join(re.findall(r"^```sh\n(.*?)^```$", section, re.MULTILINE | re.DOTALL))
+        for old, new in replacements:
+            assert old in script
+            script = script.replace(old, new)
         env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "KNND_SERVER": daemon.address}
-        run("sh", "-e", "-c", "".join(blocks), env=env)
+        run("sh", "-e", "-c", script, env=env)
 
     return follow_section
 
@@ -41,7 +59,7 @@ def results(name):
 
 
 def test_every_recipe_has_a_test():
-    assert len(SECTIONS) == 4
+    assert len(SECTIONS) == 5
 
 
 def test_cross_matching(follow):
@@ -125,3 +143,31 @@ def test_misspelt_words(follow):
         assert len(answers) == 3 and matching.check_exact_flags(words, typo, answers) > 0
     (printed,) = re.findall(r"^```text\n(.*?)^```$", "".join(SECTIONS), re.MULTILINE | re.DOTALL)
     assert Path("guesses.txt").read_text() == printed
+
+
+def test_searching_by_meaning(follow):
+    """Python finds the stand-in for the model in the current folder."""
+    Path("sentence_transformers.py").write_text(FAKE_MODEL)
+    entries = [f'{i:08} 03 n 01 word 0 000 | meaning {i}; "an example"  \n' for i in range(5020)]
+    Path("data.noun").write_text("".join(["  1 The licence\n", *entries]))
+    Path("data.verb").write_text("00000000 29 v 01 word 0 000 | meaning 0  \n")
+    follow(
+        "meaning",
+        ("/usr/share/wordnet/", ""),
+        ("python3", sys.executable),
+        ("head -n 100000", "head -n 5000"),
+        ("tail -n 2000", "tail -n 20"),
+    )
+    lines = [Path(f"{name}.txt").read_text().splitlines() for name in ("points", "queries")]
+    assert sorted(lines[0] + lines[1]) == sorted(f"meaning {i}" for i in range(5020))
+
+    tables = (np.load(f"{name}.npy").astype(float) for name in ("points", "queries"))
+    points, queries = (table / np.linalg.norm(table, axis=1, keepdims=True) for table in tables)
+    distances = 1 - queries @ points.T
+    assert results("similar.csv") == [
+        (query, rank, row, approx(distances[query, row], rel=1e-5))
+        for query, nearest in enumerate(distances.argsort()[:, :10])
+        for rank, row in enumerate(nearest)
+    ]
+    engine = json.loads(Path("engine.json").read_text())
+    assert engine["flat"] and 10 <= engine["candidates_per_query"] < len(points)

@@ -184,7 +184,8 @@ class FlashLib(PyTorch):
         return self.flash_knn(queries, self.points, K)[1]
 
     def upload(self, table: Table) -> Any:
-        return super().upload(table).half()
+        # Rounded on the host, or PyTorch would keep the device's memory for the float32 too.
+        return self.library.from_numpy(table).half().to("cuda")
 
 
 # Those of the `peers` part.

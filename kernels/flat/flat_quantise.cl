@@ -42,7 +42,7 @@ INLINE quantised quantise(local uint *room, global const real *row, global const
 
     uint squares = 0, residuals = 0;
     EACH_OWN_COLUMN (column) {
-        float4 exact = fits ? scaled(row, centre, column, is_query) * (CHAR_MAX / extent) : 0;
+        float4 exact = fits ? scaled(row, centre, column, is_query) * (LARGEST_CODE / extent) : 0;
         float4 rounded = rint(exact);
         squares += sum_of_squares(convert_int4(rounded));
         residuals += sum_of_squares(convert_int4(fabs(exact - rounded) * RESIDUAL_STEPS) + 1);
@@ -51,7 +51,7 @@ INLINE quantised quantise(local uint *room, global const real *row, global const
         else
             store_point_codes(codes, nth, column, convert_char4(rounded));
     }
-    float scale = fits ? extent / CHAR_MAX : NAN;
+    float scale = fits ? extent / LARGEST_CODE : NAN;
     float length = scale * sqrt((float)group_sum(room, squares));
     float error = scale * sqrt((float)group_sum(room, residuals)) / RESIDUAL_STEPS;
     return (quantised){scale, error * (1 + 0x1p-10F) + length * ROUNDING + 0x1p-40F, length};

@@ -4,6 +4,8 @@
 
 #if PTX
 #include "kernels/flat/product_mma.h"
+#elif VECTOR && defined(__AVX2__)
+#include "kernels/flat/product_avx2.h"
 #else
 #include "kernels/flat/product_plain.h"
 #endif

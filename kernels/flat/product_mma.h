@@ -1,4 +1,4 @@
-/* Products of int8 rows on NVIDIA's matrix unit. product_plain.h has the same for any device.
+/* Products of int8 rows on NVIDIA's matrix unit. The other product_ headers have the same names.
  *
  * Both sides lie as the instruction reads them: a uint4 a lane for each 16 rows and 32 columns.
  * With g = lane / 4 and t = lane % 4, a lane holds columns 8t to 8t + 7. Of 32 points it holds 4g
@@ -13,6 +13,7 @@
 
 #include "kernels/lib/real.h"
 
+#define LARGEST_CODE 127
 #define LANES 32U
 #define STEPS (CODE_COLUMNS(DIMENSIONS) / CODE_STEP)
 #define AHEAD 2U /* the steps that are loaded before they are needed */

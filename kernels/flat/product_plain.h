@@ -1,6 +1,6 @@
 /* Products of int8 rows in plain OpenCL C: see product_mma.h.
  *
- * Columns go in pairs, because processors and most GPUs multiply two pairs of 16-bit integers and
+ * Columns go in pairs, because many devices multiply two pairs of 16-bit integers and
  * add them in one instruction. Points lie [block][pair][point][2], and queries, which are widened
  * beforehand, [block][pair][query][2]. A work-item has neighbouring points, and all the queries.
  *
@@ -10,6 +10,7 @@
 
 #include "kernels/lib/real.h"
 
+#define LARGEST_CODE 127
 #define LANES (VECTOR ? 1U : 32U)
 #define PAIRS (CODE_COLUMNS(DIMENSIONS) / 2)
 #define BLOCK_POINTS (LANES * QUADS * 4)
@@ -45,15 +46,11 @@ INLINE uint own_query(uint lane, uint nth)
     return nth;
 }
 
-/* The products of eight pairs with one. A compiler does not find AVX2's instruction by itself. */
+/* The products of eight pairs with one. */
 INLINE int8 pair_products(short16 pairs, int pair)
 {
-#ifdef __AVX2__
-    return __builtin_ia32_pmaddwd256(pairs, as_short16((int8)pair));
-#else
     return convert_int8(pairs.even) * (int)as_short2(pair).x +
            convert_int8(pairs.odd) * (int)as_short2(pair).y;
-#endif
 }
 
 INLINE void multiply(int4 sums[QUADS][QUERIES_EACH], global const char *points,

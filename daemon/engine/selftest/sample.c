@@ -15,16 +15,15 @@ const char *sample_name(enum sample sample)
     return names[sample];
 }
 
-/* The first column keeps a row's int8 step at 1. Most rows are 0 elsewhere, which holds the
- * centre there. The rest are just either side of a half, so their rounding errors all lie along the
- * line between them, as the margin's worst case has it. */
+/* The first column sets a row's int8 step. Half of it is an odd number of half steps, with codes of
+ * either width, and the other columns lie just to one side of that. So two rows' rounding errors
+ * lie along the line between them, as the margin's worst case has it. Most rows are 0, which holds
+ * the centre there. */
 static double draw_half(uint32_t column, double shared, double noise)
 {
     if (shared < 0.6)
         return 0;
-    if (column == 0)
-        return 127;
-    return floor(fmod(1e3 * shared, 3)) + 0.5 + (shared < 0.8 ? -1e-3 : 1e-3) * (1.5 + noise);
+    return column == 0 ? 2 : 1 + (shared < 0.8 ? -1e-5 : 1e-5) * (1.5 + noise);
 }
 
 /* `along` runs from 0 to 1 through the rows; `shared` is a random number common to the row. */

@@ -9,7 +9,7 @@
 
 #include "base/random.h"
 #include "daemon/core/queries/pager.h"
-#include "kernels/layout.h"
+#include "daemon/index/space.h"
 
 /* As many pages as a real list of 100 million has. */
 #define SELECTED 128
@@ -58,6 +58,12 @@ static double clusters(double u)
 static double every_scale(double u)
 {
     return exp2(240 * u - 120);
+}
+
+/* For dot. Most keys lie in the gap around 0, and those beyond it have their top bit set. */
+static double both_signs(double u)
+{
+    return noise(u) - 128;
 }
 
 struct shape {
@@ -109,10 +115,10 @@ static void check_pages(const struct shape *shape, enum scalar type, uint32_t le
     static uint64_t keys[ROOM], scratch[ROOM * NEIGHBOUR_SORT_BYTES / sizeof(uint64_t)];
     static uint32_t ids[ROOM];
     const struct neighbour_row row = {type, keys, ids};
+    const struct key_converter converter = {
+        type, .metric = shape->key == both_signs ? METRIC_DOT : METRIC_EUCLIDEAN};
     for (uint32_t i = 0; i < length; i++) {
-        uint64_t key = 0;
-        scalar_set(type, keys, 0, shape->key(random_unit(&seed)));
-        memcpy(&key, keys, scalar_size(type));
+        uint64_t key = key_bits(&converter, shape->key(random_unit(&seed)));
         list[i] = (struct neighbour){key, NO_ID - 1 - 3 * i};
     }
     qsort(list, length, sizeof *list, compare);
@@ -161,7 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SHAPE(ball, 1.3, 1.2),        SHAPE(noise, 1.3, 1.2),   SHAPE(duplicates, 1.3, 1.2),
         SHAPE(lattice, 1.6, 1.5),     SHAPE(long_ties, 16, 20), SHAPE(clusters, 6, 20),
-        SHAPE(every_scale, 1.3, 1.2),
+        SHAPE(every_scale, 1.3, 1.2), SHAPE(both_signs, 4, 20),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,7 +24,8 @@ static struct neighbour end_of(struct neighbour first, double width, uint64_t ma
     double last_id = first.id + width, keys = floor(last_id / KEY_WIDTH);
     if (keys == 0)
         return (struct neighbour){first.key, (uint32_t)last_id};
-    return (struct neighbour){MIN(first.key + (uint64_t)fmin(keys, 0x1p63), max_key), NO_ID};
+    uint64_t step = (uint64_t)fmin(keys, 0x1p63);
+    return (struct neighbour){first.key + MIN(step, max_key - first.key), NO_ID};
 }
 
 static struct neighbour successor(struct neighbour neighbour)

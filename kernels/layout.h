@@ -280,13 +280,26 @@ struct __attribute__((aligned(16))) pair {
 #define KEYS_SHARE 128U
 #define UNFILTERED_QUERIES 8U
 
+/* A pair's score is the sum of three of the point's terms, each times the query's weight: see
+ * kernels/flat/margin.h. */
+struct __attribute__((aligned(16))) point_terms {
+    float scale, error, own;
+    float length; /* which has no weight */
+};
+
+struct __attribute__((aligned(16))) query_test {
+    float product_weight, error_weight, own_weight;
+    float limit; /* on the score of a point within the bound */
+};
+
 /* A query while it is scanned. */
 struct flat_query {
     struct key_range range; /* which ends earlier as its k nearest are found */
     uint64_t offset, slack; /* as bits: see kernels/flat/margin.h */
     float scale, error, length;
     uint32_t row;
-    uint32_t candidates, most; /* so far, with those that had no room; and in any earlier round */
+    uint32_t candidates,
+        peak; /* so far, with those that had no room; and the most of any earlier round */
 };
 
 /* A query that had no room for its candidates, and the key that its scan came down to. */

@@ -91,7 +91,7 @@ static void measure_buffers(const struct slot_plan *plan, size_t sizes[BUFFERS])
 
     size_t scanned = MIN(roundup(queries, FILTER_QUERIES), MAX_SCANNED);
     sizes[BUF_SCANNED] = scanned * sizeof(struct flat_query);
-    sizes[BUF_TESTS] = scanned * sizeof(cl_float4);
+    sizes[BUF_TESTS] = scanned * sizeof(struct query_test);
     sizes[BUF_QUERY_CODES] = query_codes_size(capacity);
 
     if (plan->chunked)

@@ -20,12 +20,12 @@
 /* Each kernel of a scan starts with these. `scanned` and `tests` have an entry for each of `count`
  * queries, and `candidates` and `keys` have `capacity`. A candidate is a point's position and its
  * product, until flat_keys puts its id in place of the position. */
-#define FLAT_ARGUMENTS                                                                         \
-    SEARCH_ARGUMENTS, global const real *restrict centre, uint point_count,                    \
-        global const float4 *restrict point_terms, global struct flat_query *restrict scanned, \
-        global float4 *restrict tests, uint count, uint capacity,                              \
-        global uint2 *restrict candidates, global bits *restrict keys,                         \
-        global struct round_counters *restrict counters,                                       \
+#define FLAT_ARGUMENTS                                                                            \
+    SEARCH_ARGUMENTS, global const real *restrict centre, uint point_count,                       \
+        global const struct point_terms *restrict point_terms,                                    \
+        global struct flat_query *restrict scanned, global struct query_test *restrict tests,     \
+        uint count, uint capacity, global uint2 *restrict candidates, global bits *restrict keys, \
+        global struct round_counters *restrict counters,                                          \
         global struct flat_retry *restrict retries
 
 /* Loops over this work-group's part of a launch's jobs. */
@@ -68,7 +68,7 @@ INLINE bool is_in_range(neighbour point, struct key_range range)
 
 INLINE uint room_needed(global const struct flat_query *query)
 {
-    return max(query->candidates, query->most);
+    return max(query->candidates, query->peak);
 }
 
 INLINE bool has_overflowed(global const struct flat_query *query, uint capacity)

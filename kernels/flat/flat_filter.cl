@@ -13,7 +13,8 @@ INLINE bool all_of(int4 four)
 
 /* What a block reads and writes, besides its codes. */
 typedef struct {
-    global const float4 *point_terms, *tests;
+    global const struct point_terms *point_terms;
+    global const struct query_test *tests;
     global struct flat_query *scanned;
     global uint2 *candidates;
     uint count, capacity, point_count;
@@ -34,9 +35,15 @@ INLINE uint query_at(block at, uint nth)
     return at.first_query + own_query(at.lane, nth);
 }
 
-INLINE float16 terms_at(lists in, uint first_point)
+/* The terms of four points. */
+typedef struct {
+    float4 scales, errors, own;
+} quad_terms;
+
+INLINE quad_terms terms_at(lists in, uint first_point)
 {
-    return *(global const float16 *)(in.point_terms + first_point);
+    float16 all = *(global const float16 *)(in.point_terms + first_point);
+    return (quad_terms){all.s048c, all.s159d, all.s26ae};
 }
 
 INLINE void add_candidate(lists in, uint query, uint at, uint point, float product)
@@ -48,9 +55,9 @@ INLINE void add_candidate(lists in, uint query, uint at, uint point, float produ
 /* Lists those of four points that pass, and are not padding. */
 INLINE void add_candidates(lists in, uint query, uint first_point, float4 products)
 {
-    float16 terms = terms_at(in, first_point);
+    quad_terms terms = terms_at(in, first_point);
     uint4 points = first_point + (uint4)(0, 1, 2, 3);
-    int4 passes = ~IS_BEYOND(in.tests[query], products, terms.s159d, terms.s26ae) &
+    int4 passes = ~IS_BEYOND(in.tests[query], products, terms.errors, terms.own) &
                   (points < in.point_count) & (query < in.count);
     uint count = passes.x + passes.y + passes.z + passes.w;
     if (count == 0)
@@ -77,10 +84,11 @@ INLINE own_points load_points(lists in, block at)
     own_points points = {.error = 0};
     UNROLL
     for (uint quad = 0; quad < QUADS; quad++) {
-        float16 terms = terms_at(in, quad_at(at, quad));
-        points.scales[quad] = terms.s048c;
-        points.own_terms[quad] = terms.s26ae;
-        points.error = fmax(points.error, fmax(fmax(terms.s1, terms.s5), fmax(terms.s9, terms.sd)));
+        quad_terms terms = terms_at(in, quad_at(at, quad));
+        points.scales[quad] = terms.scales;
+        points.own_terms[quad] = terms.own;
+        float2 errors = fmax(terms.errors.lo, terms.errors.hi);
+        points.error = fmax(points.error, fmax(errors.x, errors.y));
     }
     return points;
 }
@@ -96,13 +104,13 @@ INLINE void filter_block(lists in, block at, const own_points *points,
 
     /* A lane's queries lie at fixed steps from its first, which spares computing their addresses.
      */
-    global const float4 *tests = in.tests + query_at(at, 0);
+    global const struct query_test *tests = in.tests + query_at(at, 0);
     float4 set_aside[QUADS * QUERIES_EACH];
     uint marks = 0;
     UNROLL
     for (uint nth = 0; nth < QUADS * QUERIES_EACH; nth++) {
         uint quad = nth % QUADS, query = nth / QUADS;
-        float4 test = tests[own_query(0, query)];
+        struct query_test test = tests[own_query(0, query)];
         float4 products = convert_float4(sums[quad][query]) * points->scales[quad];
         if (!all_of(IS_BEYOND(test, products, points->error, points->own_terms[quad]))) {
             set_aside[nth] = products;

@@ -84,7 +84,7 @@ GROUP_KERNEL flat_tighten(FLAT_ARGUMENTS)
     global bits *largest = keys + get_group_id(0) * capacity;
     const neighbour_list list = {largest, (global uint *)own, 2, min(query->candidates, capacity)};
     struct key_range range = query->range;
-    float4 test = tests[get_group_id(0)];
+    struct query_test test = tests[get_group_id(0)];
     EACH_LISTED (at, list)
         largest[at] = largest_key(query, centre, test, point_terms[own[at].x], as_float(own[at].y));
     if (get_local_id(0) == 0)
@@ -101,15 +101,15 @@ GROUP_KERNEL flat_tighten(FLAT_ARGUMENTS)
     for (uint first = 0; first < list.count; first += GROUP) {
         uint at = first + get_local_id(0);
         uint2 entry = own[min(at, list.count - 1)];
-        float4 terms = point_terms[entry.x];
+        struct point_terms terms = point_terms[entry.x];
         group_barrier(CLK_GLOBAL_MEM_FENCE);
-        if (at < list.count && !IS_BEYOND(test, as_float(entry.y), terms.y, terms.z))
+        if (at < list.count && !IS_BEYOND(test, as_float(entry.y), terms.error, terms.own))
             own[local_inc(&room.filled)] = entry;
     }
     group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     if (get_local_id(0) > 0)
         return;
-    query->most = room_needed(query);
+    query->peak = room_needed(query);
     query->candidates = room.filled;
     query->range.last_id = bound < range.last_key ? NO_ID : range.last_id;
     query->range.last_key = bound;

@@ -60,13 +60,14 @@ INLINE quantised quantise(local uint *room, global const real *row, global const
 /* The last panel is filled up with the last point, which the filter lists only once. */
 GROUP_KERNEL flat_quantise(global const real *restrict points, uint point_count,
                            global const real *restrict centre, uint first, uint count,
-                           global char *restrict point_codes, global float4 *restrict point_terms)
+                           global char *restrict point_codes,
+                           global struct point_terms *restrict point_terms)
 {
     local uint room[GROUP];
     for (uint nth = get_group_id(0); nth < count; nth += get_num_groups(0)) {
         size_t point = first + nth;
         global const real *row = points + min(point, (size_t)point_count - 1) * DIMENSIONS;
-        float4 terms = terms_of(quantise(room, row, centre, point_codes, point, false));
+        struct point_terms terms = terms_of(quantise(room, row, centre, point_codes, point, false));
         if (get_local_id(0) == 0)
             point_terms[point] = terms;
     }
@@ -132,7 +133,7 @@ GROUP_KERNEL flat_begin(FLAT_ARGUMENTS, global const struct flat_retry *restrict
     for (uint spare = count + get_local_id(0);
          nth == 0 && spare < (count + FILTER_QUERIES - 1) / FILTER_QUERIES * FILTER_QUERIES;
          spare += GROUP)
-        tests[spare] = (float4)(0, 0, 0, -INFINITY);
+        tests[spare] = (struct query_test){.limit = -INFINITY};
     if (get_local_id(0) > 0)
         return;
     if (first + nth == 0)

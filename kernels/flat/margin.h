@@ -34,39 +34,40 @@ INLINE real value_of(bits key)
     return as_real(IS_DOT ? FROM_ORDINAL(key, SIGN_BIT) : key);
 }
 
-/* A point's terms: its scale, error, part of a score that depends on neither, and length. */
-INLINE float4 terms_of(quantised point)
+INLINE struct point_terms terms_of(quantised point)
 {
     float own = IS_DOT ? point.length + point.error
                        : point.length * point.length * (1 - ROUNDING) -
                              point.error * point.error * (1 + ROUNDING);
-    return (float4)(point.scale, point.error, own, point.length);
+    return (struct point_terms){point.scale, point.error, own, point.length};
 }
 
-/* A query's test: a weight for each of a point's first three terms, and the most that the score of
- * a point within `bound` can be. Under dot, the query's `offset` is its product with the centre,
- * and `slack` covers the rounding of that. */
-INLINE float4 test_for(global const struct flat_query *query, global const real *centre, bits bound)
+/* Under dot, the query's `offset` is its product with the centre, and `slack` covers the rounding
+ * of that. */
+INLINE struct query_test test_for(global const struct flat_query *query, global const real *centre,
+                                  bits bound)
 {
     real scaling = SCALING(centre);
     if (IS_DOT) {
         real shift = as_real((bits)query->offset) + as_real((bits)query->slack);
         float error =
             query->error + (query->length + query->error) * ((float)CHAIN_ROUNDING + ROUNDING);
-        return (float4)(-query->scale, -query->length * (1 + ROUNDING), -error * (1 + ROUNDING),
-                        (float)((value_of(bound) + shift) * scaling * scaling));
+        return (struct query_test){-query->scale, -query->length * (1 + ROUNDING),
+                                   -error * (1 + ROUNDING),
+                                   (float)((value_of(bound) + shift) * scaling * scaling)};
     }
     float radius = sqrt((float)((value_of(bound) + CHAIN_UNDERFLOW) * scaling * scaling));
     radius = radius * (1 + (float)CHAIN_ROUNDING + ROUNDING) + query->error;
-    return (float4)(-2 * query->scale, -2 * radius * (1 + ROUNDING), 1,
-                    radius * radius * (1 + ROUNDING) -
-                        query->length * query->length * (1 - ROUNDING));
+    return (struct query_test){-2 * query->scale, -2 * radius * (1 + ROUNDING), 1,
+                               radius * radius * (1 + ROUNDING) -
+                                   query->length * query->length * (1 - ROUNDING)};
 }
 
 /* Whether a point's key is surely beyond the test's bound. Here and below, a `product` is that of
  * the codes, times the point's scale. It serves scalars and vectors alike. */
-#define IS_BEYOND(test, product, error, own) \
-    (fma(product, (test).x, IS_DOT ? (own) * (test).z : (own)) > fma(error, -(test).y, (test).w))
+#define IS_BEYOND(test, product, error, own)                                           \
+    (fma(product, (test).product_weight, IS_DOT ? (own) * (test).own_weight : (own)) > \
+     fma(error, -(test).error_weight, (test).limit))
 
 /* What has overflowed, or is NaN, comes after every key. */
 INLINE bits finite_key(real value)
@@ -76,18 +77,19 @@ INLINE bits finite_key(real value)
 
 /* The point's key is at most this. */
 INLINE bits largest_key(global const struct flat_query *query, global const real *centre,
-                        float4 test, float4 terms, float product)
+                        struct query_test test, struct point_terms terms, float product)
 {
     real unscaling = UNSCALING(centre);
-    float cross = product * test.x;
+    float cross = product * test.product_weight;
     if (IS_DOT) {
-        float margin = -(terms.y * test.y + terms.z * test.z);
+        float margin = -(terms.error * test.error_weight + terms.own * test.own_weight);
         return finite_key((cross + margin) * unscaling * unscaling - as_real((bits)query->offset) +
                           as_real((bits)query->slack));
     }
-    float square = (terms.w * terms.w + query->length * query->length) * (1 + ROUNDING) + cross;
+    float square =
+        (terms.length * terms.length + query->length * query->length) * (1 + ROUNDING) + cross;
     float distance =
-        (sqrt(square) + terms.y + query->error) * (1 + (float)CHAIN_ROUNDING + ROUNDING);
+        (sqrt(square) + terms.error + query->error) * (1 + (float)CHAIN_ROUNDING + ROUNDING);
     return finite_key(distance * distance * unscaling * unscaling + CHAIN_UNDERFLOW);
 }
 

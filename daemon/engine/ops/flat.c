@@ -88,7 +88,7 @@ static bool compile_with_product(const struct compilation *compilation, const st
     return compile_for_tiles(compilation, source, grid, defines);
 }
 
-bool flat_compile(const struct compilation *compilation, const struct source *sink)
+static bool compile_scan(const struct compilation *compilation, const struct source *sink)
 {
     const struct variant *variant = compilation->variant;
     const struct flat_tuning *tuning = &tunings[variant->backend];
@@ -101,6 +101,16 @@ bool flat_compile(const struct compilation *compilation, const struct source *si
             compile_with_product(compilation, &flat_filter_source, narrow, narrow->grid)) &&
            compile_for_tiles(compilation, &flat_keys_source, tuning->keys, "") &&
            compile_for_tiles(compilation, sink, tuning->each_list, "");
+}
+
+bool flat_compile_nearest(const struct compilation *compilation)
+{
+    return compile_scan(compilation, &flat_nearest_source);
+}
+
+bool flat_compile_ranges(const struct compilation *compilation)
+{
+    return compile_scan(compilation, &flat_ranges_source);
 }
 
 /* ---- The int8 copy ---- */
@@ -256,8 +266,7 @@ static bool filter_in_rounds(const struct flat_scan *scan)
     bool ok = true;
     for (uint32_t round = 0, done = 0; ok && done < panels; round++) {
         uint32_t end = (uint32_t)fmin(ceil(first * pow(growth, round)), panels);
-        ok = filter(scan, done, end) &&
-             launch_on_lists(scan, CALL(flat_tighten, .flat = {.count = 0}));
+        ok = filter(scan, done, end) && launch_on_lists(scan, CALL(flat_tighten, .flat = {0}));
         done = end;
     }
     return ok;
@@ -420,7 +429,7 @@ bool flat_pass(struct exec *exec, bool (*step)(struct exec *exec))
 static bool select_nearest(struct exec *exec)
 {
     const struct batch *batch = &exec->slot->batch;
-    struct flat_job job = {CALL(flat_merge, .flat = {.count = 0}), 0};
+    struct flat_job job = {CALL(flat_merge, .flat = {0}), 0};
     bool has_ranges = op_has(batch->op, IN_KEY_RANGES);
     for (uint32_t i = 0; i < (has_ranges ? batch->used.queries : batch->used.groups); i++)
         job.k = MAX(job.k, has_ranges ? batch->key_ranges[i].results : batch->groups[i].k);

@@ -10,14 +10,15 @@
 
 static inline size_t flat_terms_size(const struct tree_shape *shape)
 {
-    return flat_padded_points(shape) * sizeof(cl_float4);
+    return flat_padded_points(shape) * sizeof(struct point_terms);
 }
 
 /* Makes the int8 copy and each point's terms, in launches that other queues can get in between. */
 bool flat_quantise(const struct device_tree *tree, cl_command_queue queue, struct error *error);
 
-/* Compiles a scan's kernels, and the source of its sink. */
-bool flat_compile(const struct compilation *compilation, const struct source *sink);
+/* These compile a scan's kernels, with the sink of the k nearest, or those of the other ops. */
+bool flat_compile_nearest(const struct compilation *compilation);
+bool flat_compile_ranges(const struct compilation *compilation);
 
 /* ---- Searching it ---- */
 

@@ -318,13 +318,6 @@ static bool run(struct exec *exec)
            chunk_scan_pass(exec, CHUNK_WITHIN_BOUND, resume_in_other_chunk) && exec_download(exec);
 }
 
-/* ---- A flat index ---- */
-
-static bool compile_flat(const struct compilation *compilation)
-{
-    return flat_compile(compilation, &flat_nearest_source);
-}
-
 /* ---- The test: one batch, run by the walk alone and with a flush ---- */
 
 enum query_kind {
@@ -549,7 +542,7 @@ const struct op knn_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
-    .compile_flat = compile_flat,
+    .compile_flat = flat_compile_nearest,
     .run_flat = flat_run_nearest,
     .test = test_against_scan,
     .trial = trial,

@@ -46,11 +46,6 @@ static bool run(struct exec *exec)
            narrow_ranges(exec) && range_list_op.run(exec);
 }
 
-static bool compile_flat(const struct compilation *compilation)
-{
-    return flat_compile(compilation, &flat_nearest_source);
-}
-
 /* A selection may read its tiles in this many passes. */
 #define PASSES 8
 
@@ -84,7 +79,7 @@ const struct op knn_select_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
-    .compile_flat = compile_flat,
+    .compile_flat = flat_compile_nearest,
     .run_flat = flat_run_nearest,
     .test = test_against_scan,
     .trial = range_trial,

@@ -52,11 +52,6 @@ static bool run(struct exec *exec)
 
 /* ---- A flat index ---- */
 
-static bool compile_flat(const struct compilation *compilation)
-{
-    return flat_compile(compilation, &flat_ranges_source);
-}
-
 static bool count_in_flat(struct exec *exec)
 {
     size_t edges = exec->slot->batch.used.results;
@@ -150,7 +145,7 @@ const struct op pair_count_op = {
     .scratch = RANGE_SCRATCH,
     .compile = compile_kernels,
     .run = run,
-    .compile_flat = compile_flat,
+    .compile_flat = flat_compile_ranges,
     .run_flat = run_flat,
     .test = test_against_scan,
     .trial = range_trial,

@@ -28,14 +28,9 @@ static bool run(struct exec *exec)
     return true;
 }
 
-static bool compile_flat(const struct compilation *compilation)
-{
-    return flat_compile(compilation, &flat_ranges_source);
-}
-
 static bool count_in_flat(struct exec *exec)
 {
-    return flat_scan_ranges(exec, CALL(flat_count, .flat = {.count = 0}));
+    return flat_scan_ranges(exec, CALL(flat_count, .flat = {0}));
 }
 
 static bool run_flat(struct exec *exec)
@@ -69,7 +64,7 @@ const struct op range_count_op = {
     .flushes = true,
     .compile = compile_kernels,
     .run = run,
-    .compile_flat = compile_flat,
+    .compile_flat = flat_compile_ranges,
     .run_flat = run_flat,
     .test = test_against_scan,
     .trial = range_trial,

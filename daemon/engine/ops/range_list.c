@@ -27,7 +27,7 @@ static bool run(struct exec *exec)
 
 static bool compile_flat(const struct compilation *compilation)
 {
-    return flat_compile(compilation, &flat_ranges_source) && select_compile_sort(compilation);
+    return flat_compile_ranges(compilation) && select_compile_sort(compilation);
 }
 
 static bool list_in_flat(struct exec *exec)

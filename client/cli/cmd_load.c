@@ -105,6 +105,7 @@ static bool prepare(knnd_upload *upload, const struct options *options, const st
     knnd_upload_set_gram(upload, options->gram);
     knnd_upload_set_labelled(upload, table->label_column != NO_COLUMN);
     knnd_upload_set_ignore_case(upload, options->ignore_case);
+    knnd_upload_set_tree(upload, options->tree);
     knnd_upload_set_skip_invalid(upload, options->skip_invalid || table_withholds(table));
     if (*table->unit != '\0' && !table->is_sphere &&
         knnd_upload_set_coordinate_unit(upload, table->unit) != KNND_OK)

@@ -171,6 +171,8 @@ static const struct option_spec options[] = {
      "wrap all axes, or each, at L; 0 or inf does not wrap"},
     {"--skip-invalid", .commands = POINT_LOADERS,
      "leave out points with NaN or a value out of range"},
+    {"--tree", NULL, &option_flag, AT(tree), POINT_LOADERS,
+     "never scan: faster if queries lie almost on points"},
 
     {.help = "A FILE is CSV, TSV, XYZ, .npy, FITS, LAS, PLY, fvecs or fbin, and may be in\n"
              "gzip. - is standard input."},

@@ -193,7 +193,7 @@ static bool resolve_match(struct options *options, const struct command_line *li
                         has_metric ? metric : dtype);
     if (options->command != LOAD && options->command != MATCH)
         return COMPLAIN("%s does not take a match index; use knn match", line->operands[0]);
-    static const char *const for_points[] = {"--box", "--skip-invalid"};
+    static const char *const for_points[] = {"--box", "--skip-invalid", "--tree"};
     for (size_t i = 0; i < sizeof for_points / sizeof *for_points; i++) {
         if (is_given(line, for_points[i]))
             return COMPLAIN("%s does not go with --metric match", for_points[i]);

@@ -80,7 +80,7 @@ struct options {
     bool has_metric; /* --metric was given */
     struct periods box;
     knnd_dtype dtype;
-    bool skip_invalid, ignore_case;
+    bool skip_invalid, ignore_case, tree;
     uint32_t gram;
 
     struct question question;

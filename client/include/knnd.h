@@ -411,6 +411,10 @@ KNND_API void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 /* For KNND_TOKENS and KNND_TEXT: the server folds the case of the rows, and later of queries. */
 KNND_API void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore);
 
+/* Builds a tree even of points that would be scanned, which is faster if queries lie almost on
+ * points, as in finding duplicates. No answer depends on it. Not for KNND_DOT or KNND_MATCH. */
+KNND_API void knnd_upload_set_tree(knnd_upload *upload, bool tree);
+
 /* The unit of all columns, such as "km", or of each, such as "kg,km"; or NULL. The server only
  * keeps it, so that clients can convert their queries. Up to 63 bytes, which are copied; not for
  * KNND_SPHERE or KNND_MATCH. */

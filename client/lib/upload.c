@@ -132,6 +132,12 @@ void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore)
         upload->begin.ignore_case = ignore;
 }
 
+void knnd_upload_set_tree(knnd_upload *upload, bool tree)
+{
+    if (may_change(upload))
+        upload->begin.tree = tree;
+}
+
 knnd_status knnd_upload_set_coordinate_unit(knnd_upload *upload, const char *unit)
 {
     if (!may_change(upload))

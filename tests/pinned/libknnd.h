@@ -167,6 +167,7 @@ knnd_status knnd_upload_set_columns(knnd_upload *upload, const char *const *name
 void knnd_upload_set_metric(knnd_upload *upload, knnd_metric metric);
 void knnd_upload_set_gram(knnd_upload *upload, uint32_t gram);
 void knnd_upload_set_ignore_case(knnd_upload *upload, bool ignore);
+void knnd_upload_set_tree(knnd_upload *upload, bool tree);
 knnd_status knnd_upload_set_coordinate_unit(knnd_upload *upload, const char *unit);
 knnd_status knnd_upload_set_box(knnd_upload *upload, const double *periods);
 void knnd_upload_set_labelled(knnd_upload *upload, bool labelled);

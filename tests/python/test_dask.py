@@ -241,6 +241,15 @@ def test_the_widest_vectors_are_routed_by_a_few_axes(both, daemons, random):
     both.agree_on_all(OwnRows(points[95:105], first_row=95))
 
 
+@pytest.mark.parametrize("tree", [False, True])
+def test_a_load_may_ask_for_trees(both, random, tree):
+    shards = both.load(random.random((300, 1025), "f4"), tree=tree).shards
+    assert both.client.info("twin").flat != tree
+    for shard in shards:
+        with knnd.connect(shard.server) as client:
+            assert client.info(shard.name).flat != tree
+
+
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
 def test_shards_are_even_and_most_are_skipped(sharded, daemons, random, order):
     points, queries = random.random((60_000, 3), "f4"), random.random((3000, 3))

@@ -20,7 +20,7 @@ struct upload_spec {
     size_t box_count;
     const char *coordinate_unit;
     uint32_t gram;
-    bool ignore_case;
+    bool ignore_case, wants_tree;
 };
 
 struct upload_piece {

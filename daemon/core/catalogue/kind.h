@@ -22,6 +22,7 @@ struct upload {
     /* INDEX_KDTREE and INDEX_FLAT */
     enum scalar input_type;
     bool skip_invalid;
+    struct shape_choice shape_choice;
     struct points points;
 
     /* INDEX_INVERTED */

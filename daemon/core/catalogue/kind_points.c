@@ -81,9 +81,11 @@ static struct index_size size_of(struct tree_shape shape, uint32_t rows, bool is
 }
 
 /* Until the points are all there, they count as a tree if they could become one. */
-static struct tree_shape likely_shape(const struct space *space, uint32_t points)
+static struct tree_shape likely_shape(const struct upload *upload, const struct space *space,
+                                      uint32_t points)
 {
-    return flat_is_certain(space) ? flat_shape(space, points) : tree_shape(space, points, false);
+    return flat_is_certain(space, upload->shape_choice.flatness) ? flat_shape(space, points)
+                                                                 : tree_shape(space, points, false);
 }
 
 /* A box in which nothing wraps is no box. */
@@ -118,9 +120,13 @@ static bool begin(struct upload *upload, const struct upload_spec *spec, struct 
         return false;
     upload->points.space = *space;
     upload->skip_invalid = spec->skip_invalid;
+    upload->shape_choice = upload->core->engine->shape_choice;
+    if (spec->wants_tree)
+        upload->shape_choice.flatness = TRISTATE_NEVER;
 
     uint32_t rows = (uint32_t)spec->expected_rows, certain = spec->skip_invalid ? 0 : rows;
-    const struct index_size expected = size_of(likely_shape(space, certain), rows, certain == 0);
+    const struct index_size expected =
+        size_of(likely_shape(upload, space, certain), rows, certain == 0);
     return check_support(index, error) && index_would_fit(index, &expected, error) &&
            (points_reserve(&upload->points, certain) || error_no_memory(error));
 }
@@ -139,7 +145,7 @@ static bool append(struct upload *upload, const struct upload_piece *piece, stru
 static struct index_size size_so_far(const struct upload *upload)
 {
     const struct points *points = &upload->points;
-    return size_of(likely_shape(&points->space, points->count), points->rows, true);
+    return size_of(likely_shape(upload, &points->space, points->count), points->rows, true);
 }
 
 /* ---- Building ---- */
@@ -293,7 +299,8 @@ static bool widen(struct upload *upload, const char *cause, struct error *error)
                     "%s, so squared distances may underflow in f32, and %s has no "
                     "float64: " UNDERFLOW_REMEDY,
                     cause, upload->core->engine->name);
-    const struct index_size wider = size_of(likely_shape(&wide, points->count), points->rows, true);
+    const struct index_size wider =
+        size_of(likely_shape(upload, &wide, points->count), points->rows, true);
     if (!index_reserve(index, &wider, error))
         return FAIL_IN(error, "%s, so the index must be f64", cause);
     if (!points_widen(points))
@@ -323,7 +330,7 @@ static bool build(struct upload *upload, struct error *error)
     if (!avoid_underflow(upload, error))
         return false;
     const struct tree_shape shape =
-        tree_choose_shape(&upload->points, upload->core->engine->shape_choice, cores_available());
+        tree_choose_shape(&upload->points, upload->shape_choice, cores_available());
     upload->index->data.kind = kind_of_tree(&shape);
     upload->size = size_of(shape, upload->points.rows, false);
     return shape.flat ? load_flat(upload, error)

@@ -198,6 +198,9 @@ static bool check_spec(const struct upload_spec *spec, struct error *error)
                     spec->box_count, spec->dimensions);
     if (spec->ignore_case && spec->dtype != DTYPE_TOKENS && spec->dtype != DTYPE_TEXT)
         return FAIL(error, ERROR_INVALID, "only tokens and text have a case to ignore");
+    if (spec->wants_tree && (spec->metric == METRIC_CODE_DOT || spec->metric == METRIC_CODE_MATCH))
+        return FAIL(error, ERROR_INVALID, "the %s metric cannot have a tree",
+                    spec->metric == METRIC_CODE_DOT ? "dot" : "match");
     if (spec->expected_rows > MAX_ROWS)
         return FAIL(error, ERROR_LIMIT, "an index holds at most %u rows, not %" PRIu64, MAX_ROWS,
                     spec->expected_rows);

@@ -19,12 +19,6 @@
  * key to the median key. In more, a tree must prune better to keep up. */
 #define EVEN_RATIO 0.35
 
-bool flat_is_certain(const struct space *space)
-{
-    return space->metric == METRIC_DOT ||
-           (flat_is_possible(space) && space->dimensions > MAX_MARGIN_DIMENSIONS);
-}
-
 /* Sums in several chains, which vectorise. */
 static double squared_distance(const double *a, const double *b, size_t dimensions)
 {
@@ -68,11 +62,15 @@ static bool scan_pays(const struct points *points)
     return !has_sample || votes > SAMPLE_QUERIES / 2;
 }
 
+bool flat_is_certain(const struct space *space, enum tristate flatness)
+{
+    return space->metric == METRIC_DOT ||
+           (flat_is_possible(space) &&
+            tristate_resolve(flatness, space->dimensions > MAX_MARGIN_DIMENSIONS));
+}
+
 bool flat_is_chosen(const struct points *points, enum tristate flatness)
 {
-    const struct space *space = &points->space;
-    if (space->metric == METRIC_DOT || !flat_is_possible(space))
-        return space->metric == METRIC_DOT;
-    return tristate_resolve(flatness, flatness == TRISTATE_AUTO &&
-                                          (flat_is_certain(space) || scan_pays(points)));
+    return flat_is_certain(&points->space, flatness) ||
+           (flatness == TRISTATE_AUTO && flat_is_possible(&points->space) && scan_pays(points));
 }

@@ -128,6 +128,7 @@ static bool find_extent(const struct points *points, unsigned threads, struct sp
 bool flat_measure(struct tree *flat, unsigned threads, struct error *error)
 {
     const struct tree_shape *shape = &flat->shape;
+    /* Every query meets every leaf, which is what the scheduler should expect. */
     flat->prune_stats = (struct prune_stats){.leaves = MAX(shape->leaves, MAX_LEAVES_COUNTED),
                                              .tiles = shape->tiles};
 

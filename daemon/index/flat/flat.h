@@ -8,8 +8,8 @@
 /* Whether the int8 filter has a margin for that space. */
 bool flat_is_possible(const struct space *space);
 
-/* Whether any points of that space make a flat index, unless a tree is forced. */
-bool flat_is_certain(const struct space *space);
+/* Whether any points of that space make a flat index. */
+bool flat_is_certain(const struct space *space, enum tristate flatness);
 
 /* Whether these points do. The same points always give the same answer. */
 bool flat_is_chosen(const struct points *points, enum tristate flatness);

@@ -104,7 +104,7 @@ static inline bool tree_has_margins(const struct tree_shape *shape)
     return tree_is_euclidean(shape) && shape->dimensions <= MAX_MARGIN_DIMENSIONS;
 }
 
-/* Only tests and benchmarks force either. */
+/* A load may ask for a tree. Only tests and benchmarks force anything else. */
 struct shape_choice {
     enum tristate flatness, rotation;
 };

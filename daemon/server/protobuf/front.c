@@ -213,6 +213,7 @@ static bool upload_begin(struct call *call, struct error *error)
         .coordinate_unit = begin->coordinate_unit,
         .gram = begin->gram,
         .ignore_case = begin->ignore_case,
+        .wants_tree = begin->tree,
     };
     return request_upload_begin(call->session, call->request->id, &spec, error) && done(call);
 }

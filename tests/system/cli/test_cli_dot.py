@@ -53,6 +53,20 @@ def test_info_tells_a_flat_index_from_a_tree(ask):
     assert ["flat", "true"] in map(str.split, ask("info dot").stdout.splitlines())
 
 
+def test_a_load_may_ask_for_a_tree(ask):
+    np.save("wide.npy", np.eye(3, 1025, dtype="f4"))
+    described = [ask(f"load wide wide.npy --json {option}").stdout for option in ("", "--tree")]
+    assert [json.loads(it)["flat"] for it in described] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("metric", "status", "message"),
+    [("dot", 1, "the dot metric cannot have a tree"), ("match", 2, "--tree does not go with")],
+)
+def test_some_metrics_have_no_tree(ask, metric, status, message):
+    assert message in ask(f"load dot points.csv --tree --metric {metric}", status=status).stderr
+
+
 @pytest.mark.parametrize(
     "line", ["radius -r -1", "query -k 1 --max-distance -1", "pairs --edges -1,1", "bench -r -1"]
 )

@@ -50,6 +50,15 @@ def test_an_index_is_flat_only_where_no_tree_would_prune(client):
     assert client.load("chosen", noise(5, 3), **DOT).flat
 
 
+@pytest.mark.parametrize("dimensions", [64, 1025])
+def test_a_load_may_ask_for_a_tree(client, dimensions):
+    points, queries = noise(5000, dimensions), noise(3, dimensions)
+    flat, tree = client.load("flat", points), client.load("tree", points, tree=True)
+    assert (flat.flat, tree.flat, flat.generation) == (True, False, tree.generation)
+    found, expected = (client.query(name, queries, 5) for name in ("tree", "flat"))
+    assert [found.row(nth) for nth in range(3)] == [expected.row(nth) for nth in range(3)]
+
+
 @pytest.mark.parametrize(
     ("metric", "radius"), [("METRIC_EUCLIDEAN", 9), ("METRIC_COSINE", 0.7), ("METRIC_DOT", -20)]
 )

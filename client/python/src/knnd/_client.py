@@ -130,6 +130,7 @@ class Client:
         labels: ArrayLike | None = None,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
+        tree: bool = False,
         gram: int | None = None,
         ignore_case: bool = False,
         temporary: bool = False,
@@ -142,7 +143,9 @@ class Client:
         """
         kind = index_kind(metric, dtype, points)
         reader = PointReader(metric, box, columns, skip_invalid)
-        upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
+        upload = _upload.Upload(
+            name, kind, reader, box, bool(tree), gram, bool(ignore_case), bool(temporary)
+        )
         part = upload.part_of(points, labels)
         return upload.run(self._pool, self._new_deadline(), iter([part]), len(part[0]))
 
@@ -157,6 +160,7 @@ class Client:
         labelled: bool = False,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
+        tree: bool = False,
         gram: int | None = None,
         ignore_case: bool = False,
         expected_rows: int | None = None,
@@ -167,7 +171,9 @@ class Client:
         first, given = _upload.peek(parts, labelled)
         kind = index_kind(metric, dtype, first)
         reader = PointReader(metric, box, columns, skip_invalid)
-        upload = _upload.Upload(name, kind, reader, box, gram, bool(ignore_case), bool(temporary))
+        upload = _upload.Upload(
+            name, kind, reader, box, bool(tree), gram, bool(ignore_case), bool(temporary)
+        )
         return upload.run(self._pool, deadline, starmap(upload.part_of, given), expected_rows)
 
     def info(self, name: str) -> Index:

@@ -77,6 +77,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str, bool]]] = {
         "temporary": (11, "bool", False),
         "ignore_case": (12, "bool", False),
         "coordinate_unit": (13, "string", False),
+        "tree": (14, "bool", False),
     },
     "UploadPiece": {
         "upload": (1, "uint64", False),

@@ -109,6 +109,7 @@ class Upload:
     kind: IndexKind
     points: PointReader
     box: ArrayLike | None
+    tree: bool
     gram: int | None
     ignore_case: bool
     temporary: bool
@@ -203,6 +204,7 @@ class Upload:
             "gram": None if self.gram is None else _inputs.integer(self.gram, "gram", 1, 32),
             # These fields are left out unless set, for a server that does not know them.
             "temporary": self.temporary or None,
+            "tree": self.tree or None,
             "ignore_case": self.ignore_case or None,
             "coordinate_unit": unit and unit.name,
         }

@@ -111,13 +111,14 @@ class Client:
         dtype: DTypeLike | None = None,
         columns: Sequence[str] | None = None,
         skip_invalid: bool = False,
+        tree: bool = False,
     ) -> Index:
         """Makes a sharded index of the points, which replaces any of that name in one step."""
         kind = index_kind(metric, dtype, points)
         if kind.metric == "match":
             raise InvalidError("a match index cannot be sharded; load it by knnd.connect()")
         chunks = Chunks.of(points, "points", PointReader(metric, box, columns, skip_invalid).read)
-        options = {"metric": kind.metric, "box": box, "dtype": kind.dtype}
+        options = {"metric": kind.metric, "box": box, "dtype": kind.dtype, "tree": bool(tree)}
         return _load.load(self._servers, name, chunks, bool(skip_invalid), options)
 
     def info(self, name: str) -> Index:

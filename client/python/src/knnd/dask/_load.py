@@ -156,6 +156,7 @@ class Load:
     geometry: Geometry
     meta: Table
     skip_invalid: bool
+    tree: bool
 
     def run(self, chunks: Chunks) -> Index | None:
         """Returns None if a daemon would widen these points to f64, or has widened some."""
@@ -291,6 +292,7 @@ class Load:
                 metric=self.geometry.metric,
                 box=self.geometry.box,
                 labelled=True,
+                tree=self.tree,
                 expected_rows=sum(len(block.rows) for block in blocks),
             )
         if loaded.dtype != self.dtype:
@@ -357,7 +359,15 @@ def load(
         while True:
             reserved = _reserve(servers, version, chunks, options)
             geometry = geometry_of(reserved)
-            attempt = Load(servers, version, reserved.dtype, geometry, chunks.meta, skip_invalid)
+            attempt = Load(
+                servers,
+                version,
+                reserved.dtype,
+                geometry,
+                chunks.meta,
+                skip_invalid,
+                options["tree"],
+            )
             if index := attempt.run(chunks):
                 break
             Catalogue(servers).discard(version)

@@ -298,8 +298,8 @@ struct flat_query {
     uint64_t offset, slack; /* as bits: see kernels/flat/margin.h */
     float scale, error, length;
     uint32_t row;
-    uint32_t candidates,
-        peak; /* so far, with those that had no room; and the most of any earlier round */
+    uint32_t candidates; /* so far, with those that had no room */
+    uint32_t peak;       /* the most of any earlier round */
 };
 
 /* A query that had no room for its candidates, and the key that its scan came down to. */

@@ -11,8 +11,8 @@
 
 typedef struct {
     uint bins[RADIX_BINS], sums[GROUP];
-    uint kept, nearer,
-        count; /* the bin that has the last result; the points before it, and in it */
+    /* The bin that has the last result; the points before it, and those in it. */
+    uint kept, nearer, count;
     uint filled;
 } workspace;
 
@@ -26,8 +26,8 @@ INLINE void count_by_radix(local workspace *room, neighbour_list list, struct ke
     }
 }
 
-/* Returns whether the bins have that many points. If so, it notes the bin that has the last. */
-INLINE bool find_last_bin(local workspace *room, uint wanted)
+/* Notes the bin that has the last of that many points, or the farthest bin if there are too few. */
+INLINE void find_last_bin(local workspace *room, uint wanted)
 {
     uint nearest = LAST_BIN - get_local_id(0) * OWN_BINS, own = 0, total;
     for (uint i = 0; i < OWN_BINS; i++)
@@ -35,7 +35,7 @@ INLINE bool find_last_bin(local workspace *room, uint wanted)
     uint nearer = group_scan(room->sums, own, &total);
     for (uint i = 0; i < OWN_BINS; i++) {
         uint count = room->bins[nearest - i];
-        if (nearer < wanted && count >= wanted - nearer) {
+        if (nearer < wanted && (count >= wanted - nearer || i == nearest)) {
             room->kept = nearest - i;
             room->nearer = nearer;
             room->count = count;
@@ -43,15 +43,14 @@ INLINE bool find_last_bin(local workspace *room, uint wanted)
         nearer += count;
     }
     group_barrier(CLK_LOCAL_MEM_FENCE);
-    return total >= wanted;
 }
 
 /* Where the range would end if it kept only its `results` of the two lists, and up to `spare` more.
- */
+ * The loop must have one exit: with two, PoCL 7.1 runs the code after it twice. */
 INLINE neighbour select_last(local workspace *room, struct key_range left, uint spare,
                              neighbour_list list, neighbour_list other)
 {
-    for (bool is_done = false; !is_done;) {
+    do {
         uint shift = shift_for(left);
         for (uint bin = get_local_id(0); bin < RADIX_BINS; bin += GROUP)
             room->bins[bin] = 0;
@@ -59,13 +58,10 @@ INLINE neighbour select_last(local workspace *room, struct key_range left, uint 
         count_by_radix(room, list, left, shift);
         count_by_radix(room, other, left, shift);
         group_barrier(CLK_LOCAL_MEM_FENCE);
-        is_done = !find_last_bin(room, left.results);
-        if (!is_done) {
-            keep_bin(&left, room->kept, shift);
-            left.results -= room->nearer;
-            is_done = room->count - left.results <= spare;
-        }
-    }
+        find_last_bin(room, left.results);
+        keep_bin(&left, room->kept, shift);
+        left.results -= room->nearer;
+    } while (sub_sat(room->count, left.results) > spare);
     return LAST_OF(left);
 }
 

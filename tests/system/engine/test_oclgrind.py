@@ -20,5 +20,5 @@ def test_kernels_under_oclgrind(tmp_path):
     cache = {"CACHE_DIRECTORY": str(tmp_path)}  # its key cannot see those options
     done = run("oclgrind", *checks, *no_inlining, kernels, "*/miniature", env=cache)
     assert "Oclgrind" in done.stdout
-    assert done.stdout.count("OK ]") == 18
+    assert done.stdout.count("OK ]") == 22
     assert log.read_text() == ""  # its exit status says nothing

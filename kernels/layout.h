@@ -263,7 +263,7 @@ struct __attribute__((aligned(16))) pair {
 
 #define PANEL 256U
 #define CODE_STEP 32U
-#define CODE_COLUMNS(dimensions) (((dimensions) + CODE_STEP - 1) / CODE_STEP * CODE_STEP)
+#define CODE_COLUMNS(dimensions) (((dimensions) + CODE_STEP - 1) & ~(CODE_STEP - 1))
 
 /* A centre has a coordinate for each dimension, then a power of two that brings the typical point
  * near 1, and then its reciprocal. */

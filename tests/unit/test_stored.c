@@ -296,7 +296,7 @@ static void a_forged_header_is_refused(void **state)
         {"flat", 96, 4, 0, "revision 0"},
         {"flat", 40, 8, 1099, "row 1099 has the wrong position"},
         {"flat", 4096 + 56, 4, 0x7fc00000, "position 1 has a coordinate out of range"},
-        {"flat", 17 * 4096, 4, 1, "row 0 has the wrong position"},
+        {"flat", (size_t)17 * 4096, 4, 1, "row 0 has the wrong position"},
         {"flat", 17 * 4096 + 4 * 1099, 4, NO_ID, "a point has no row"},
         {"match-integers", 32, 8, UINT64_C(1) << 32, "do not agree"},
         {"match-integers", 40, 8, 20, "do not agree"},

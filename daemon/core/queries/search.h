@@ -52,8 +52,8 @@ struct search {
 
 /* One kind of query. */
 struct query_handler {
-    const struct index_kind
-        *kind;   /* of the indexes that can answer it; a tree stands for flat ones too */
+    /* The indexes that can answer it. A tree stands for flat ones too. */
+    const struct index_kind *kind;
     size_t size; /* of its struct */
 
     /* On the loop: checks what it can without a search, and sets `room` to the bytes that it wants

@@ -1,5 +1,4 @@
-/* The scan of a flat index, for any op: kernels/flat/flat.h has its steps. An op brings the sink.
- */
+/* The scan of a flat index: kernels/flat/flat.h has its steps. Each op brings its sink. */
 #ifndef DAEMON_ENGINE_OPS_FLAT_H
 #define DAEMON_ENGINE_OPS_FLAT_H
 

@@ -23,8 +23,7 @@ enum tree_part {
     TREE_BOXES,   /* [node][axis][low, high][lane] */
     TREE_BOX_IDS, /* [node][lane]: the smallest id in the box */
     TREE_SPLITS,  /* [plane][value, axis]: the root's is 1, and those under n are 2n and 2n + 1 */
-    TREE_BASIS,   /* see pca.h; empty unless the tree is rotated, or is flat and has its centre here
-                   */
+    TREE_BASIS,   /* if rotated, see pca.h; if flat, the centre; or else empty */
     TREE_PLAIN_BOXES, /* if rotated: [node above the leaves][dimension][low, high][lane] */
     TREE_PERIODS,     /* [dimension]; empty unless the space is periodic */
     TREE_PARTS,
